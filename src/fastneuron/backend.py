@@ -1,0 +1,86 @@
+"""Picks the back end once, and turns steps into programs that run on it."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from . import threads
+from .rows import Array, Piece
+from .steps import Step
+
+BEST_FIRST = ("avx512", "avx2", "neon", "portable", "python")
+
+if threads.COMPILED:
+    from .native import engine, packing
+    from .native.shortcut import Shortcut as Shortcut
+else:
+
+    class Shortcut:  # type: ignore[no-redef]
+        """Without the extension, every call takes the general path."""
+
+
+class Program(Protocol):
+    def run(self, piece: Piece, out: Array) -> None: ...
+
+
+class Info(NamedTuple):
+    backend: str
+    threads: int
+    available: tuple[str, ...]
+
+
+def _kernel_name(backend: str, bits: int) -> str:
+    return f"{__package__}.kernels.{backend}_{bits}"
+
+
+def _find_available() -> tuple[str, ...]:
+    if not threads.COMPILED:
+        return ("python",)
+    supported = engine.cpu_features()
+    built = [name for name in BEST_FIRST if find_spec(_kernel_name(name, 64))]
+    return (*(name for name in built if supported.get(name, True)), "python")
+
+
+def _choose() -> str:
+    wanted = os.environ.get("FASTNEURON_BACKEND")
+    if wanted and wanted not in available:
+        raise ValueError(
+            f"FASTNEURON_BACKEND is {wanted!r}, which cannot run here. "
+            f"Unset it, or choose one of: {', '.join(available)}"
+        )
+    if not wanted and available == ("python",):
+        warnings.warn(
+            "fastneuron was installed without its compiled extension, so it runs in plain Python, "
+            "which is far slower. Reinstall it with a C compiler present, or from a wheel",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return wanted or available[0]
+
+
+available = _find_available()
+current = _choose()
+
+
+def info() -> Info:
+    """The back end in use, the most threads that a call uses, and the back ends that run here."""
+    return Info(current, threads.get_num_threads(), available)
+
+
+def entry_points(backend: str, dtype: np.dtype[Any]) -> object:
+    return import_module(_kernel_name(backend, 8 * dtype.itemsize)).entry_points
+
+
+def build(
+    backend: str, steps: Sequence[Step], dtype: np.dtype[Any], labels: Array | None = None
+) -> Program:
+    if backend == "python":
+        from . import reference
+
+        return reference.Program(steps, dtype, labels)
+    return engine.Program(entry_points(backend, dtype), packing.pack(steps), labels)

@@ -1,0 +1,168 @@
+"""What neurons, layers and networks share: their attributes and their scoring methods."""
+
+from typing import Any
+
+import numpy as np
+
+from . import backend
+from .activations import Function
+from .checks import distinct_names
+from .heads import WITHOUT_BOUNDARY, Ending
+from .rows import Array, Inputs
+from .scaling import Scaling
+from .scoring import Scorer
+from .steps import Dense, Step
+
+
+class Methods:
+    """The scoring methods. The extension overrides them with shortcuts for everyday input."""
+
+    def _score(self, method: str, x: Any, out: Any, threshold: float | None = None) -> Any:
+        raise NotImplementedError
+
+    def __call__(self, x: Any, out: Array | None = None) -> Any:
+        """The output y for each row of x, written into `out` where that is given."""
+        return self._score("output", x, out)
+
+    def preactivation(self, x: Any) -> Any:
+        """The last layer's z, before its activation."""
+        return self._score("preactivation", x, None)
+
+    def predict(self, x: Any, threshold: float | None = None) -> Any:
+        """The decision: a class label, or y itself for a regression.
+
+        With `threshold`, a row gets the second class where that class's probability is above it.
+        """
+        return self._score("predict", x, None, threshold)
+
+    def predict_proba(self, x: Any) -> Any:
+        """The probability of each class, in the order of `classes`."""
+        return self._score("predict_proba", x, None)
+
+    def predict_log_proba(self, x: Any) -> Any:
+        """The logarithm of `predict_proba`, right even where the probability underflows."""
+        return self._score("predict_log_proba", x, None)
+
+
+class Model(backend.Shortcut, Methods):
+    """An immutable model: a Neuron, a Layer or a Network."""
+
+    dtype: np.dtype[Any]
+    n_inputs: int
+    n_outputs: int
+    features: tuple[Any, ...] | None
+    classes: tuple[Any, ...] | None
+    scaling: Scaling | None
+
+    _backend: str
+    _inputs: Inputs
+    _ending: Ending
+    _body: list[Step | Function]  # every step up to the last layer's z
+    _scorers: dict[tuple[str, float | None], Scorer]
+
+    def _assemble(
+        self,
+        first: Dense,
+        rest: list[Step | Function],
+        ending: Ending,
+        elementwise: bool,
+        features: Any,
+        classes: Any,
+        scaling: Scaling | None,
+    ) -> None:
+        width = first.weights.shape[1]
+        if features is not None:
+            features = distinct_names(features, width, "features", "each input")
+        if classes is not None:
+            ending = ending._replace(labels=_labels(classes, ending))
+        if scaling is not None and not isinstance(scaling, Scaling):
+            raise TypeError(f"scaling must be a fastneuron.Scaling, not {type(scaling).__name__}")
+        scaling = scaling and scaling.widened(width)
+        vars(self).update(
+            dtype=ending.dtype,
+            n_inputs=width,
+            n_outputs=ending.outputs,
+            features=features,
+            classes=None if ending.labels is None else tuple(ending.labels.tolist()),
+            scaling=scaling,
+            _backend=backend.current,
+            _inputs=Inputs(width, ending.dtype, features, elementwise),
+            _ending=ending,
+            _body=[*(scaling.steps(first) if scaling else [first]), *rest],
+            _scorers={},
+        )
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"a {type(self).__name__} cannot be changed; use replace({name}=...)")
+
+    def __delattr__(self, name: str) -> None:
+        self.__setattr__(name, None)
+
+    def _arguments(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return {
+            "features": self.features,
+            "classes": self._ending.labels,
+            "scaling": self.scaling,
+            "dtype": self.dtype.name,
+        }
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild, (type(self), self._arguments())
+
+    def replace(self, **changes: Any) -> Any:
+        """A new model like this one, but for the constructor arguments given."""
+        arguments = self._arguments()
+        if "activation" in changes:
+            arguments.pop("alpha", None)
+        return type(self)(**arguments | changes)
+
+    def _options_repr(self) -> list[str]:
+        options = [f"dtype={self.dtype.name!r}"] if self.dtype != np.float64 else []
+        for name, names in (("features", self.features), ("classes", self.classes)):
+            if names is not None:
+                shown = [*map(repr, names[:6]), *["..."] * (len(names) > 6)]
+                options.append(f"{name}=[{', '.join(shown)}]")
+        return options + [f"scaling={self.scaling}"] * (self.scaling is not None)
+
+    def _scorer(self, method: str, threshold: float | None) -> Scorer:
+        if threshold is None and (scorer := self._scorers.get((method, None))):
+            return scorer
+        head = self._ending.head(method, threshold)
+        if scorer := self._scorers.get((method, threshold)):
+            return scorer
+        scorer = Scorer(self._backend, self._inputs, self._body, head)
+        if len(self._scorers) < 32 or threshold is None:  # a sweep of thresholds must not pile up
+            self._scorers[method, threshold] = scorer
+        native = self._backend != "python" and len(scorer.stages) == 1
+        if native and threshold is None and not scorer.dtype.hasobject:
+            labels = None if head.labels is None else tuple(head.labels.tolist())
+            shaping = (self.features, labels, self._inputs.elementwise, head.width is not None)
+            self._add_route(method, scorer.stages[0][0], scorer.dtype, *shaping)
+        return scorer
+
+    def _score(self, method: str, x: Any, out: Any, threshold: float | None = None) -> Any:
+        return self._scorer(method, threshold)(x, out)
+
+
+def _rebuild(kind: type[Model], arguments: dict[str, Any]) -> Model:
+    return kind(**arguments)
+
+
+def _labels(classes: Any, ending: Ending) -> Array:
+    if callable(ending.activation) or (
+        ending.outputs == 1 and ending.activation in WITHOUT_BOUNDARY
+    ):
+        raise ValueError(
+            "classes need an activation that decides between them, such as sigmoid, step, "
+            "identity or (with several outputs) softmax. Leave classes out for this one"
+        )
+    each = "each output" if ending.outputs > 1 else "z <= 0 and one for z > 0"
+    names = distinct_names(classes, max(ending.outputs, 2), "classes", each)
+    if isinstance(classes, np.ndarray) and classes.dtype.kind in "biufU":
+        return classes.astype(classes.dtype.newbyteorder("="))
+    if {type(name) for name in names} in ({bool}, {int}, {float}, {str}):
+        labels = np.array(names)
+        if [(type(name), name) for name in labels.tolist()] == [(type(n), n) for n in names]:
+            return labels
+    return np.fromiter(names, object)

@@ -1,0 +1,16 @@
+"""The errors that both the compiled and the Python back ends raise."""
+
+
+class MalformedSparseError(ValueError):
+    pass
+
+
+def undecided() -> ValueError:
+    return ValueError(
+        "a row's score is NaN, so it has no class. Find such rows with np.isnan(model(x)), "
+        "then drop them or fill their missing inputs, for instance with Scaling(fill=...)"
+    )
+
+
+def malformed_sparse() -> MalformedSparseError:
+    return MalformedSparseError("a sparse matrix has an index or a row pointer out of range")

@@ -1,0 +1,68 @@
+"""Rows from arrays, lists and scalars, read where they lie wherever the kernels can."""
+
+import math
+import sys
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ..checks import real_array
+from ..rows import Array, Inputs, Rows
+
+# What cannot be read in place is converted in pieces of about this size.
+PIECE_BYTES = 1 << 21
+
+
+def readable(array: Array) -> bool:
+    dtype = array.dtype
+    return dtype.kind in "biuf" and dtype.itemsize <= 8 and dtype.isnative and array.flags.aligned
+
+
+def check_width(shape: tuple[int, ...], inputs: Inputs) -> None:
+    if shape and shape[-1] == inputs.width:
+        return
+    came = f"shape {shape}" if shape else "a single number"
+    remedy = f"Pass one row of {inputs.width} values, or rows shaped (n, {inputs.width})"
+    if len(shape) == 2 and shape[0] == inputs.width:
+        remedy = "Transpose it if its rows are the inputs"
+    raise ValueError(
+        f"the model takes {inputs.width} inputs on the last axis, but x has {came}. {remedy}"
+    )
+
+
+def from_array(x: Any, inputs: Inputs) -> Rows:
+    masked = sys.modules.get("numpy.ma")
+    mask = x.mask if masked and masked.is_masked(x) else None
+    array = real_array(x, "x")
+    if inputs.elementwise:
+        array, mask = array[..., None], None if mask is None else mask[..., None]
+    elif array.shape == (0,):  # an empty list is an empty batch
+        array = array.reshape(0, inputs.width)
+    check_width(array.shape, inputs)
+    return Rows(array.shape[:-1], _pieces(array, mask, inputs.dtype), [array])
+
+
+def _pieces(array: Array, mask: Array | None, dtype: np.dtype[Any]) -> Iterator[Array]:
+    width = array.shape[-1]
+    if array.size == 0:
+        return
+    if mask is None and readable(array) and _rows_evenly_spaced(array):
+        yield array.reshape(-1, width)
+    elif array.ndim == 1 or array.size * dtype.itemsize <= PIECE_BYTES:
+        with np.errstate(over="ignore", invalid="ignore"):
+            piece = array.astype(dtype, order="C")
+        if mask is not None:
+            piece[mask] = np.nan
+        yield piece.reshape(-1, width)
+    else:
+        step = PIECE_BYTES // (math.prod(array.shape[1:]) * dtype.itemsize)
+        for start in range(0, len(array), step or 1):
+            part = slice(start, start + step) if step else start
+            yield from _pieces(array[part], None if mask is None else mask[part], dtype)
+
+
+def _rows_evenly_spaced(array: Array) -> bool:
+    axes = [(n, step) for n, step in zip(array.shape[:-1], array.strides, strict=False) if n > 1]
+    return all(outer[1] == n * step for outer, (n, step) in pairwise(axes))

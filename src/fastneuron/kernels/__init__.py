@@ -1,0 +1,1 @@
+"""The arithmetic: one Cython source, built once per instruction set and dtype."""

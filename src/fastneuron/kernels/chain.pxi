@@ -1,0 +1,231 @@
+# Sums in CHAIN order, as the matrix product C = start + A B. A's values are broadcast and B's
+# are loaded as vectors, so one register block serves both layouts: A is the rows and B the
+# weights, or A is the weights and B the columns.
+
+cdef enum:
+    # A block's sums, one row of B and a broadcast value fill the registers.
+    BLOCK_ROWS = 6
+    BLOCK_VECTORS = REGISTERS // 8
+    # A single row needs this many sums under way to hide the latency of an FMA.
+    ROW_VECTORS = 8
+    # A pass over this much depth keeps its part of B in the second-level cache.
+    PASS_DEPTH = 1024
+
+
+cdef struct Ahead:
+    # The next tile's input, fetched a little after each block so that memory works meanwhile.
+    const char* next
+    const char* end
+    double rate  # bytes for each vector FMA
+
+
+cdef struct Product:
+    Py_ssize_t rows, columns, depth
+    const real* a
+    Py_ssize_t a_row_step, a_depth_step
+    const real* b
+    Py_ssize_t b_strip_step, b_depth_step
+    real* c
+    Py_ssize_t c_step
+    const real* start
+    Py_ssize_t start_step  # from row to row
+    bint start_is_scalar  # one value for a whole row
+    bint relu
+
+
+cdef inline void multiply_block(int rows, int vectors, const Product* p, Py_ssize_t i,
+                                Py_ssize_t j) noexcept nogil:
+    cdef vec sums[BLOCK_ROWS][ROW_VECTORS]
+    cdef vec loaded[ROW_VECTORS]
+    cdef vec value
+    cdef const real* a = p.a + i * p.a_row_step
+    cdef const real* b = p.b + <size_t>j // STRIP * p.b_strip_step + <size_t>j % STRIP
+    cdef const real* start = p.start + i * p.start_step
+    cdef real* c = p.c + i * p.c_step + j
+    cdef Py_ssize_t c_step = p.c_step, _k
+    cdef Py_ssize_t last_lanes = p.columns - j - (vectors - 1) * LANES
+    cdef int m, v
+
+    if p.start_is_scalar:
+        for m in range(rows):
+            for v in range(vectors):
+                sums[m][v] = vset(start[m * p.start_step])
+    else:
+        for m in range(rows):
+            for v in range(vectors):
+                if v == vectors - 1 and last_lanes < LANES:
+                    sums[m][v] = vload_part(start + m * p.start_step + j + v * LANES, last_lanes)
+                else:
+                    sums[m][v] = vload(start + m * p.start_step + j + v * LANES)
+
+    for _k in range(p.depth):
+        for v in range(vectors):
+            loaded[v] = vload(b + v // PARTS * p.b_strip_step + v % PARTS * LANES)
+        for m in range(rows):
+            value = vset(a[m * p.a_row_step])
+            for v in range(vectors):
+                sums[m][v] = vfma(value, loaded[v], sums[m][v])
+        a += p.a_depth_step
+        b += p.b_depth_step
+
+    if p.relu:
+        for m in range(rows):
+            for v in range(vectors):
+                sums[m][v] = relu_of(sums[m][v])
+    for m in range(rows):
+        for v in range(vectors):
+            if v == vectors - 1 and last_lanes < LANES:
+                vstore_part(c + m * c_step + v * LANES, sums[m][v], last_lanes)
+            else:
+                vstore(c + m * c_step + v * LANES, sums[m][v])
+
+
+cdef inline void fetch_ahead(Ahead* ahead, Py_ssize_t size) noexcept nogil:
+    cdef const char* position = ahead.next
+    cdef const char* stop = min(position + size, ahead.end)
+    while position < stop:
+        prefetch_far(position)
+        position += LINE
+    ahead.next = position
+
+
+cdef inline Py_ssize_t next_share(Py_ssize_t left, Py_ssize_t most) noexcept nogil:
+    # The last two groups share evenly, since a very small one would leave the FMA units idle.
+    return most if left >= 2 * most else left if left <= most else (left + 1) // 2
+
+
+cdef inline void multiply_group(int vectors, const Product* p, Py_ssize_t j,
+                                Ahead* ahead) noexcept nogil:
+    cdef Py_ssize_t i = 0, rows
+    cdef Py_ssize_t fetch = <Py_ssize_t>(ahead.rate * (BLOCK_ROWS * vectors) * p.depth)
+    cdef int known
+    while i < p.rows:
+        rows = next_share(p.rows - i, BLOCK_ROWS)
+        fetch_ahead(ahead, fetch)
+        for known in range(1, BLOCK_ROWS + 1):
+            if rows == known:
+                multiply_block(known, vectors, p, i, j)
+        i += rows
+
+
+cdef void multiply_pass(const Product* p, Ahead* ahead) noexcept nogil:
+    cdef Py_ssize_t done = 0, total = pieces(p.columns, LANES), vectors
+    cdef int known
+    while done < total:
+        # A group may not straddle strips unevenly.
+        vectors = (next_share(total - done, BLOCK_VECTORS) if PARTS == 1
+                   else min(total - done, BLOCK_VECTORS))
+        for known in range(1, BLOCK_VECTORS + 1):
+            if vectors == known:
+                multiply_group(known, p, done * LANES, ahead)
+        done += vectors
+
+
+cdef void multiply(Product* p, Ahead* ahead) noexcept nogil:
+    cdef Py_ssize_t left = p.depth
+    cdef bint relu = p.relu
+    while left:
+        p.depth = next_share(left, PASS_DEPTH)
+        left -= p.depth
+        p.relu = relu and not left
+        multiply_pass(p, ahead)
+        p.a += p.depth * p.a_depth_step
+        p.b += p.depth * p.b_depth_step
+        p.start, p.start_step, p.start_is_scalar = p.c, p.c_step, False
+
+
+cdef inline Product rows_product(const Step* step, const Tile* x, const Tile* y,
+                                 Py_ssize_t columns) noexcept nogil:
+    return Product(
+        rows=x.rows, columns=columns, depth=step.inputs, a=x.data,
+        a_row_step=1 if x.by_columns else x.step, a_depth_step=x.step if x.by_columns else 1,
+        b=<const real*>step.strips, b_strip_step=step.inputs * STRIP, b_depth_step=STRIP,
+        c=y.data, c_step=y.step, start=<const real*>step.bias, start_step=0,
+        start_is_scalar=False, relu=step.relu)
+
+
+cdef void chain(const Step* step, const Tile* x, const Tile* y, Ahead* ahead) noexcept nogil:
+    # A y by columns needs an x by columns; a y by rows takes either.
+    cdef Product p
+    if y.by_columns:
+        p = Product(
+            rows=step.outputs, columns=y.step, depth=step.inputs, a=<const real*>step.weights,
+            a_row_step=step.weight_step, a_depth_step=1, b=x.data, b_strip_step=STRIP,
+            b_depth_step=x.step, c=y.data, c_step=y.step, start=<const real*>step.bias,
+            start_step=1, start_is_scalar=True, relu=step.relu)
+    else:
+        p = rows_product(step, x, y, min(y.step, round_up(y.width, LANES)))
+    multiply(&p, ahead)
+
+
+cdef inline void chain_row(const Step* step, const real* values, real* into) noexcept nogil:
+    cdef Tile x = row_tile(<real*>values, 1, step.inputs), y = row_tile(into, 1, step.outputs)
+    cdef Product p = rows_product(step, &x, &y, y.step)
+    cdef Py_ssize_t j = 0
+    cdef int known
+    while j < y.step:
+        for known in range(1, ROW_VECTORS + 1):
+            if min((y.step - j) // LANES, ROW_VECTORS) == known:
+                multiply_block(1, known, &p, 0, j)
+        j += ROW_VECTORS * LANES
+
+
+cdef inline void narrow_singly(Py_ssize_t width, const real* x, const real* weights, real bias,
+                               real* z, Py_ssize_t rows) noexcept nogil:
+    cdef real kept[4]
+    cdef real total
+    cdef Py_ssize_t i, k
+    for k in range(width):
+        kept[k] = weights[k]
+    for i in range(rows):
+        total = bias
+        for k in range(width):
+            total = scalar_fma(x[i * width + k], kept[k], total)
+        z[i] = total
+
+
+cdef inline vec narrow_lanes(int width, const real* x, Py_ssize_t row_step, const vec* weights,
+                             vec total) noexcept nogil:
+    cdef vec columns[QUAD]
+    cdef int block, first, i
+    for block in range(pieces(width, QUAD)):
+        first = min(block * QUAD, width - QUAD)
+        load_columns(x + first, row_step, columns)
+        for i in range(QUAD):
+            if first + i >= block * QUAD:
+                total = vfma(columns[i], weights[first + i], total)
+    return total
+
+
+cdef inline void narrow_neuron_of(int width, const Step* step, const Tile* x,
+                                  real* z) noexcept nogil:
+    cdef vec weights[STRIP]
+    cdef real bias = (<const real*>step.bias)[0]
+    cdef const real* data = x.data
+    cdef Py_ssize_t group, i, rows = x.rows, row_step = x.step
+    cdef int k
+    if width <= 4 and row_step == width:
+        # With a constant width the compiler vectorises this into whole-vector shuffles.
+        prefetch_span(<const char*>data + LOOKAHEAD, rows * width * sizeof(real))
+        narrow_singly(width, data, <const real*>step.weights, bias, z, rows)
+    elif width >= QUAD:
+        for k in range(width):
+            weights[k] = vset((<const real*>step.weights)[k])
+        for group in range(pieces(rows, LANES)):
+            i = min(group * LANES, rows - LANES)
+            prefetch_span(<const char*>(data + i * row_step) + LOOKAHEAD,
+                          LANES * width * sizeof(real))
+            vstore(z + i, narrow_lanes(width, data + i * row_step, row_step, weights, vset(bias)))
+
+
+cdef inline bint is_narrow_neuron(const Step* step, const Tile* x) noexcept nogil:
+    return (step.outputs == 1 and not step.relu and not x.by_columns and x.rows >= LANES
+            and x.width <= STRIP and (x.width >= QUAD or x.step == x.width))
+
+
+cdef void narrow_neuron(const Step* step, const Tile* x, real* z) noexcept nogil:
+    # Rows are turned into columns in registers, on their way into the sum.
+    cdef int known
+    for known in range(1, STRIP + 1):
+        if x.width == known:
+            narrow_neuron_of(known, step, x, z)

@@ -1,0 +1,34 @@
+"""Fused dot product, bias and activation, a cache-sized tile of rows at a time.
+
+The order of each sum follows from the layer's shape alone, so a row has the same bits
+whichever loop or instruction set computes it:
+
+CHAIN  starts at the bias and adds each input's product in turn.
+DOT    keeps a strip of partial sums (four strips for one very wide output), gives input k to
+       sum k modulo their number, adds the upper half to the lower until one is left, then
+       adds the bias.
+"""
+from cpython.pycapsule cimport PyCapsule_New
+from libc.math cimport INFINITY, NAN
+from libc.stdint cimport (int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t,
+                          uint64_t)
+from libc.stdlib cimport llabs
+from libc.string cimport memcpy, memset
+
+from .program cimport *
+from .simd cimport *
+
+include "tile.pxi"
+include "coefficients.pxi"
+include "formulas.pxi"
+include "activations.pxi"
+include "transpose.pxi"
+include "chain.pxi"
+include "dot.pxi"
+include "loaders.pxi"
+include "sparse.pxi"
+include "planner.pxi"
+include "executor.pxi"
+
+cdef Kernel table = Kernel(itemsize=sizeof(real), score_row=score_row, plan=make_plan, score=score)
+entry_points = PyCapsule_New(&table, NULL, NULL)

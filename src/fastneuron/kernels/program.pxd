@@ -1,0 +1,97 @@
+# The plain structs through which the engine and the kernels talk.
+from libc.stdint cimport uint8_t
+
+
+cdef enum Op:
+    # Each value on its own.
+    IDENTITY, STEP, UNIT_STEP, SIGMOID, TANH, RELU, LEAKY_RELU, ELU, SOFTPLUS, SILU, GELU
+    GELU_TANH, EXP, MODIFIED_HUBER, LOG_SIGMOID
+    # A row's values together.
+    SOFTMAX, LOG_SOFTMAX, MIRROR, ARGMAX, PREPARE
+    # Weighted sums, named for the order in which they add (see kernel.pyx).
+    CHAIN, DOT
+
+
+cdef struct Step:
+    Op op
+    bint relu  # fused into a CHAIN
+    Py_ssize_t inputs, outputs
+    double alpha
+    const void* bias  # padded to whole strips
+    # [output][input], rows weight_step apart. PREPARE has the rows fill, low, high and mean.
+    const void* weights
+    Py_ssize_t weight_step
+    const void* strips  # CHAIN only: [output // STRIP][input][output % STRIP]
+
+
+cdef struct Steps:
+    const Step* items
+    Py_ssize_t count, inputs, outputs
+    Py_ssize_t widest  # of the steps' outputs
+
+
+cdef enum Kind:
+    FLOAT16, FLOAT32, FLOAT64, BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64
+    BIT  # Arrow's booleans
+
+
+cdef struct Column:
+    const char* data
+    Py_ssize_t step
+    Kind kind
+    const uint8_t* valid  # a bit a row, or NULL where nothing is missing
+    Py_ssize_t first_bit  # of `valid`, and of BIT data
+
+
+cdef enum Form:
+    MATRIX, COLUMNS, SPARSE
+
+
+cdef struct Source:
+    Form form
+    Py_ssize_t rows
+    # MATRIX, with steps in bytes. SPARSE has its values here.
+    const char* data
+    Kind kind
+    Py_ssize_t row_step, column_step
+    # COLUMNS
+    const Column* columns
+    # SPARSE
+    const void* row_starts
+    const void* indices
+    bint wide_indices
+    Py_ssize_t stored
+    const void* weights_by_input  # the first step's, or NULL to make the rows dense
+
+
+cdef struct Target:
+    char* data
+    Py_ssize_t row_step  # in items
+    const char* labels  # where not NULL, each result is an index into these
+    Py_ssize_t label_size
+
+
+cdef enum Fault:
+    NO_FAULT = 0
+    UNDECIDED = 1  # a NaN where a label was wanted
+    BAD_INDEX = 2
+
+
+cdef struct Plan:
+    const Steps* steps
+    const Source* source
+    Target target
+    # The rest is filled in by Kernel.plan.
+    Py_ssize_t tile_rows
+    Py_ssize_t scratch_bytes  # for each thread
+    Py_ssize_t turn  # the first step that runs on columns
+    bint borrow  # tiles point into the source rather than copy it
+
+
+cdef struct Kernel:
+    Py_ssize_t itemsize
+    # One row of reals. `a` and `b` each hold the widest row, rounded up to whole strips.
+    const void* (*score_row)(const Steps* steps, const void* x, void* a, void* b) noexcept nogil
+    void (*plan)(Plan* plan) noexcept nogil
+    Fault (*score)(const Plan* plan, Py_ssize_t start, Py_ssize_t stop,
+                   void* scratch) noexcept nogil

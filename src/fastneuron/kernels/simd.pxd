@@ -1,0 +1,56 @@
+# What every header in simd/ provides.
+from libc.stdint cimport uint16_t, uint32_t
+
+
+cdef extern from "simd/simd.h" nogil:
+    ctypedef double real  # float or double, as the build says
+    ctypedef struct vec:
+        pass
+    ctypedef struct mask:
+        pass
+
+    enum:
+        LANES  # reals in a vector
+        QUAD  # reals in 128 bits, within which shuffles are cheap
+        STRIP  # reals in 64 bytes: the same for every instruction set
+        PARTS  # vectors in a strip
+        REGISTERS
+
+    real BY_PRECISION(double single, double twice)
+    void prefetch(const void* p)
+    void prefetch_far(const void* p)  # into the second-level cache
+
+    vec vset(real a)
+    vec vload(const real* p)
+    vec vload_part(const real* p, Py_ssize_t n)  # touches n <= LANES reals; the rest are 0
+    vec vload_quads(const real* p, Py_ssize_t step)  # quad i comes from p + i * step
+    vec vload_half(const uint16_t* p)
+    void vstore(real* p, vec a)
+    void vstore_part(real* p, vec a, Py_ssize_t n)
+    void vstore_quads(real* p, Py_ssize_t step, vec a)
+    real vfirst(vec a)
+
+    vec vadd(vec a, vec b)
+    vec vsub(vec a, vec b)
+    vec vmul(vec a, vec b)
+    vec vdiv(vec a, vec b)
+    vec vfma(vec a, vec b, vec c)  # a * b + c
+    vec vfms_exact(vec a, vec b, vec c)  # a * b - c, rounded once even in portable C
+    real scalar_fma(real a, real b, real c)  # rounds as vfma does
+    vec vmin(vec a, vec b)  # b where either is NaN
+    vec vmax(vec a, vec b)  # b where either is NaN
+    vec vabs(vec a)
+    vec vwith_sign(vec a, vec b)  # a >= 0 with the sign of b
+    # a * 2**n, rounded once. a * 2**(n - last) must be exact and 2**last normal.
+    vec vscale(vec a, vec n, vec last)
+    vec vexponent(vec a)  # floor(log2(a)) of a positive normal number
+
+    mask vless(vec a, vec b)
+    mask vequal(vec a, vec b)
+    mask vbits(uint32_t bits)  # lane i from bit i
+    vec vselect(mask m, vec a, vec b)  # a where m, otherwise b
+
+    # The even or odd runs of `span` lanes: those of a, then those of b. Runs shorter
+    # than a quad are gathered within each quad.
+    vec vevens(vec a, vec b, int span)
+    vec vodds(vec a, vec b, int span)

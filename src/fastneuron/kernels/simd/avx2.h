@@ -1,0 +1,50 @@
+#include <immintrin.h>
+
+#define LANES BY_PRECISION(8, 4)
+#define QUAD BY_PRECISION(4, 2)
+#define REGISTERS 16
+#define V(name) BY_PRECISION(_mm256_##name##_ps, _mm256_##name##_pd)
+#define I(name) BY_PRECISION(_mm256_##name##_epi32, _mm256_##name##_epi64)
+
+typedef BY_PRECISION(__m256, __m256d) vec;
+typedef vec mask;
+
+static const BY_PRECISION(int32_t, int64_t) LANE_FLAGS[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
+OP __m256i first_lanes(ptrdiff_t n) { return _mm256_loadu_si256((const __m256i *)(LANE_FLAGS + 8 - n)); }
+OP __m256 as_floats(vec a) { return BY_PRECISION(a, _mm256_castpd_ps(a)); }
+OP vec from_floats(__m256 a) { return BY_PRECISION(a, _mm256_castps_pd(a)); }
+OP __m256i as_bits(vec a) { return _mm256_castps_si256(as_floats(a)); }
+OP vec power_of_two(vec n) { return V(castsi256)(I(slli)(as_bits(V(add)(n, V(set1)(WHOLE + EXPONENT_BIAS))), MANTISSA_BITS)); }
+#define PICK_FLOATS(a, b, i) from_floats(_mm256_shuffle_ps(as_floats(a), as_floats(b), i))
+
+OP vec vset(real a) { return V(set1)(a); }
+OP vec vload(const real *p) { return V(loadu)(p); }
+OP vec vload_part(const real *p, ptrdiff_t n) { return V(maskload)(p, first_lanes(n)); }
+OP vec vload_quads(const real *p, ptrdiff_t step) { return from_floats(_mm256_loadu2_m128((const float *)(p + step), (const float *)p)); }
+OP vec vload_half(const uint16_t *p) { return BY_PRECISION(_mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)p)), _mm256_cvtps_pd(_mm_cvtph_ps(_mm_loadu_si64(p)))); }
+OP void vstore(real *p, vec a) { V(storeu)(p, a); }
+OP void vstore_part(real *p, vec a, ptrdiff_t n) { V(maskstore)(p, first_lanes(n), a); }
+OP void vstore_quads(real *p, ptrdiff_t step, vec a) { _mm256_storeu2_m128((float *)(p + step), (float *)p, as_floats(a)); }
+OP real vfirst(vec a) { return BY_PRECISION(_mm256_cvtss_f32, _mm256_cvtsd_f64)(a); }
+
+OP vec vadd(vec a, vec b) { return V(add)(a, b); }
+OP vec vsub(vec a, vec b) { return V(sub)(a, b); }
+OP vec vmul(vec a, vec b) { return V(mul)(a, b); }
+OP vec vdiv(vec a, vec b) { return V(div)(a, b); }
+OP vec vfma(vec a, vec b, vec c) { return V(fmadd)(a, b, c); }
+OP vec vfms_exact(vec a, vec b, vec c) { return V(fmsub)(a, b, c); }
+OP real scalar_fma(real a, real b, real c) { return real_fma(a, b, c); }
+OP vec vmin(vec a, vec b) { return V(min)(a, b); }
+OP vec vmax(vec a, vec b) { return V(max)(a, b); }
+OP vec vabs(vec a) { return V(andnot)(vset(-0.0), a); }
+OP vec vwith_sign(vec a, vec b) { return V(or)(a, V(and)(b, vset(-0.0))); }
+OP vec vscale(vec a, vec n, vec last) { return vmul(vmul(a, power_of_two(vsub(n, last))), power_of_two(last)); }
+OP vec vexponent(vec a) { return vsub(V(or)(V(castsi256)(I(srli)(as_bits(a), MANTISSA_BITS)), vset(WHOLE)), vset(WHOLE + EXPONENT_BIAS)); }
+
+OP mask vless(vec a, vec b) { return V(cmp)(a, b, _CMP_LT_OQ); }
+OP mask vequal(vec a, vec b) { return V(cmp)(a, b, _CMP_EQ_OQ); }
+OP mask vbits(uint32_t bits) { return V(castsi256)(I(sllv)(_mm256_set1_epi32((int)bits), BY_PRECISION(_mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24), _mm256_setr_epi64x(63, 62, 61, 60)))); }
+OP vec vselect(mask m, vec a, vec b) { return V(blendv)(b, a, m); }
+
+OP vec vevens(vec a, vec b, int span) { return span == QUAD ? V(permute2f128)(a, b, 0x20) : 2 * span == QUAD ? PICK_FLOATS(a, b, 0x44) : PICK_FLOATS(a, b, 0x88); }
+OP vec vodds(vec a, vec b, int span) { return span == QUAD ? V(permute2f128)(a, b, 0x31) : 2 * span == QUAD ? PICK_FLOATS(a, b, 0xEE) : PICK_FLOATS(a, b, 0xDD); }

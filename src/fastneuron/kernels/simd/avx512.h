@@ -1,0 +1,49 @@
+#include <immintrin.h>
+
+#define LANES BY_PRECISION(16, 8)
+#define QUAD BY_PRECISION(4, 2)
+#define REGISTERS 32
+#define V(name) BY_PRECISION(_mm512_##name##_ps, _mm512_##name##_pd)
+
+typedef BY_PRECISION(__m512, __m512d) vec;
+typedef BY_PRECISION(__mmask16, __mmask8) mask;
+
+OP mask first_lanes(ptrdiff_t n) { return (mask)((1u << n) - 1); }
+OP __m512 as_floats(vec a) { return BY_PRECISION(a, _mm512_castpd_ps(a)); }
+OP vec from_floats(__m512 a) { return BY_PRECISION(a, _mm512_castps_pd(a)); }
+#define QUAD_AT(p) _mm_loadu_ps((const float *)(p))
+#define PUT_QUAD(p, a, i) _mm_storeu_ps((float *)(p), _mm512_extractf32x4_ps(as_floats(a), i))
+#define PICK_QUADS(a, b, i) from_floats(_mm512_shuffle_f32x4(as_floats(a), as_floats(b), i))
+#define PICK_FLOATS(a, b, i) from_floats(_mm512_shuffle_ps(as_floats(a), as_floats(b), i))
+
+OP vec vset(real a) { return V(set1)(a); }
+OP vec vload(const real *p) { return V(loadu)(p); }
+OP vec vload_part(const real *p, ptrdiff_t n) { return V(maskz_loadu)(first_lanes(n), p); }
+OP vec vload_quads(const real *p, ptrdiff_t step) { return from_floats(_mm512_insertf32x4(_mm512_insertf32x4(_mm512_insertf32x4(_mm512_castps128_ps512(QUAD_AT(p)), QUAD_AT(p + step), 1), QUAD_AT(p + 2 * step), 2), QUAD_AT(p + 3 * step), 3)); }
+OP vec vload_half(const uint16_t *p) { return BY_PRECISION(_mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)p)), _mm512_cvtps_pd(_mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)p)))); }
+OP void vstore(real *p, vec a) { V(storeu)(p, a); }
+OP void vstore_part(real *p, vec a, ptrdiff_t n) { V(mask_storeu)(p, first_lanes(n), a); }
+OP void vstore_quads(real *p, ptrdiff_t step, vec a) { PUT_QUAD(p, a, 0), PUT_QUAD(p + step, a, 1), PUT_QUAD(p + 2 * step, a, 2), PUT_QUAD(p + 3 * step, a, 3); }
+OP real vfirst(vec a) { return BY_PRECISION(_mm512_cvtss_f32, _mm512_cvtsd_f64)(a); }
+
+OP vec vadd(vec a, vec b) { return V(add)(a, b); }
+OP vec vsub(vec a, vec b) { return V(sub)(a, b); }
+OP vec vmul(vec a, vec b) { return V(mul)(a, b); }
+OP vec vdiv(vec a, vec b) { return V(div)(a, b); }
+OP vec vfma(vec a, vec b, vec c) { return V(fmadd)(a, b, c); }
+OP vec vfms_exact(vec a, vec b, vec c) { return V(fmsub)(a, b, c); }
+OP real scalar_fma(real a, real b, real c) { return real_fma(a, b, c); }
+OP vec vmin(vec a, vec b) { return V(min)(a, b); }
+OP vec vmax(vec a, vec b) { return V(max)(a, b); }
+OP vec vabs(vec a) { return V(abs)(a); }
+OP vec vwith_sign(vec a, vec b) { return V(or)(a, V(and)(b, vset(-0.0))); }
+OP vec vscale(vec a, vec n, vec last) { return (void)last, V(scalef)(a, n); }
+OP vec vexponent(vec a) { return V(getexp)(a); }
+
+OP mask vless(vec a, vec b) { return BY_PRECISION(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(a, b, _CMP_LT_OQ); }
+OP mask vequal(vec a, vec b) { return BY_PRECISION(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(a, b, _CMP_EQ_OQ); }
+OP mask vbits(uint32_t bits) { return (mask)bits; }
+OP vec vselect(mask m, vec a, vec b) { return V(mask_blend)(m, b, a); }
+
+OP vec vevens(vec a, vec b, int span) { return span == 2 * QUAD ? PICK_QUADS(a, b, 0x44) : span == QUAD ? PICK_QUADS(a, b, 0x88) : 2 * span == QUAD ? PICK_FLOATS(a, b, 0x44) : PICK_FLOATS(a, b, 0x88); }
+OP vec vodds(vec a, vec b, int span) { return span == 2 * QUAD ? PICK_QUADS(a, b, 0xEE) : span == QUAD ? PICK_QUADS(a, b, 0xDD) : 2 * span == QUAD ? PICK_FLOATS(a, b, 0xEE) : PICK_FLOATS(a, b, 0xDD); }

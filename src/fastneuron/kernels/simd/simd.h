@@ -1,0 +1,37 @@
+/* The vector operations that the kernels are written in.
+ *
+ * The build defines REAL_BITS (32 or 64) and SIMD_HEADER. Each instruction set's header gives the
+ * same operations, which simd.pxd describes, and all but portable.h round them identically.
+ */
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if REAL_BITS == 32
+typedef float real;
+#define BY_PRECISION(single, twice) single
+#else
+typedef double real;
+#define BY_PRECISION(single, twice) twice
+#endif
+
+#define OP static CYTHON_INLINE
+#define MANTISSA_BITS BY_PRECISION(23, 52)
+#define EXPONENT_BIAS BY_PRECISION(127, 1023)
+/* A small whole number added to this one lands in the low bits of the mantissa. */
+#define WHOLE BY_PRECISION(0x1p23f, 0x1p52)
+#define real_fma BY_PRECISION(fmaf, fma)
+
+#ifdef __GNUC__
+#define prefetch(p) __builtin_prefetch(p, 0, 3)
+#define prefetch_far(p) __builtin_prefetch(p, 0, 2)
+#else
+#define prefetch(p) ((void)(p))
+#define prefetch_far(p) ((void)(p))
+#endif
+
+#include SIMD_HEADER
+
+#define STRIP ((int)(64 / sizeof(real)))
+#define PARTS (STRIP / LANES)

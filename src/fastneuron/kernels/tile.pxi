@@ -1,0 +1,46 @@
+# A tile is a few rows of values, in one of two layouts. Stored by rows, a vector holds
+# neighbouring values of one row. Stored by columns, it holds one value of neighbouring rows,
+# so no width needs padding; every column then has room for whole vectors.
+
+cdef struct Tile:
+    real* data
+    Py_ssize_t rows, width
+    Py_ssize_t step  # from one row to the next, or one column to the next
+    bint by_columns
+
+
+cdef enum:
+    LINE = 64
+    # Bytes between a streaming loop's prefetch and its loads: enough to cover a trip to memory.
+    LOOKAHEAD = 4096
+
+
+cdef inline Py_ssize_t pieces(Py_ssize_t count, Py_ssize_t size) noexcept nogil:
+    return <size_t>(count + size - 1) // <size_t>size
+
+
+cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t size) noexcept nogil:
+    return pieces(count, size) * size
+
+
+cdef inline Tile row_tile(real* data, Py_ssize_t rows, Py_ssize_t width) noexcept nogil:
+    return Tile(data, rows, width, round_up(width, LANES), False)
+
+
+cdef inline Tile column_tile(real* data, Py_ssize_t rows, Py_ssize_t width) noexcept nogil:
+    return Tile(data, rows, width, round_up(rows, LANES), True)
+
+
+cdef inline Py_ssize_t extent(const Tile* tile) noexcept nogil:
+    return tile.step * (tile.width if tile.by_columns else tile.rows)
+
+
+cdef inline void prefetch_span(const void* start, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t offset = 0
+    while offset < size:
+        prefetch(<const char*>start + offset)
+        offset += LINE
+
+
+cdef inline Kind real_kind() noexcept nogil:
+    return FLOAT32 if sizeof(real) == 4 else FLOAT64

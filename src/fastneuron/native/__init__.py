@@ -1,0 +1,1 @@
+"""The compiled back ends: what stands between Python objects and the kernels."""

@@ -1,0 +1,21 @@
+cimport numpy as cnp
+
+from ..kernels.program cimport Kernel, Source, Step, Steps
+
+
+cdef class Program:
+    cdef const Kernel* kernel
+    cdef Step* items
+    cdef Steps steps
+    cdef double row_nanoseconds
+    cdef object packed  # owns the memory that `items` points to
+    cdef cnp.ndarray labels
+
+    cdef int score(self, const Source* source, char* out) except -1
+    cdef int score_matrix(self, cnp.ndarray x, Source source, char* out) except -1
+    cdef int run_columns(self, columns, Source* source, char* out) except -1
+    cdef int run_sparse(self, piece, Source* source, char* out) except -1
+    cdef double sparse_row_nanoseconds(self, const Source* source) noexcept
+
+
+cdef int kind_of(cnp.ndarray x) noexcept

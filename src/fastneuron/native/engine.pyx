@@ -1,0 +1,224 @@
+"""Runs a packed list of steps over rows: sizes the work, finds scratch space and shares it out."""
+cimport cython
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_RawFree, PyMem_RawMalloc
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.stdint cimport int64_t, uint8_t, uintptr_t
+
+from ..kernels.program cimport *
+from . cimport pool
+from .system cimport has_avx2, has_avx512, shared_read, shared_swap
+
+import numpy as np
+
+from ..errors import malformed_sparse, undecided
+from ..rows import Columns, Sparse
+
+cnp.import_array()
+
+OPS = {
+    "identity": IDENTITY, "step": STEP, "unit_step": UNIT_STEP, "sigmoid": SIGMOID, "tanh": TANH,
+    "relu": RELU, "leaky_relu": LEAKY_RELU, "elu": ELU, "softplus": SOFTPLUS, "silu": SILU,
+    "gelu": GELU, "gelu_tanh": GELU_TANH, "exp": EXP, "modified_huber": MODIFIED_HUBER,
+    "log_sigmoid": LOG_SIGMOID, "softmax": SOFTMAX, "log_softmax": LOG_SOFTMAX, "mirror": MIRROR,
+    "argmax": ARGMAX, "prepare": PREPARE, "chain": CHAIN, "dot": DOT,
+}
+
+
+cdef enum:
+    # In nanoseconds of estimated work.
+    LONGEST_CHUNK = 50000
+    SIGNAL_INTERVAL = 20000000
+    CHUNKS_A_SEAT = 4
+
+
+def cpu_features():
+    return {"avx2": has_avx2(), "avx512": has_avx512()}
+
+
+cdef int kind_of(cnp.ndarray x) noexcept:
+    """The kind of an array that the kernels can read where it lies, or else -1."""
+    cdef int number = cnp.PyArray_TYPE(x), size = cnp.PyArray_ITEMSIZE(x)
+    cdef int doublings = (size > 1) + (size > 2) + (size > 4)
+    if not cnp.PyArray_ISBEHAVED_RO(x):
+        return -1
+    if number == cnp.NPY_FLOAT or number == cnp.NPY_DOUBLE or number == cnp.NPY_FLOAT16:
+        return FLOAT16 + doublings - 1
+    if cnp.PyTypeNum_ISINTEGER(number):
+        return (INT8 if cnp.PyTypeNum_ISSIGNED(number) else UINT8) + doublings
+    return BOOL if number == cnp.NPY_BOOL else -1
+
+
+cdef Kind readable_kind(cnp.ndarray x) except *:
+    if kind_of(x) < 0:
+        raise TypeError(f"the kernels cannot read an array of {x.dtype} where it lies")
+    return <Kind>kind_of(x)
+
+
+cdef const void* address(cnp.ndarray x) noexcept:
+    return NULL if x is None else cnp.PyArray_DATA(x)
+
+
+cdef struct Job:
+    const Kernel* kernel
+    Plan plan
+    Py_ssize_t start, stop, chunk_rows
+    char* scratch
+    int64_t fault
+
+
+cdef void score_chunk(void* context, Py_ssize_t chunk, int seat) noexcept nogil:
+    cdef Job* job = <Job*>context
+    cdef Py_ssize_t start = job.start + chunk * job.chunk_rows
+    cdef Fault fault
+    if not shared_read(&job.fault):
+        fault = job.kernel.score(&job.plan, start, min(start + job.chunk_rows, job.stop),
+                                 job.scratch + seat * job.plan.scratch_bytes)
+        if fault:
+            shared_swap(&job.fault, fault)
+
+
+cdef int score_span(Job* job, double duration) except -1:
+    cdef Py_ssize_t rows = job.stop - job.start, tile = job.plan.tile_rows, chunks
+    cdef bint brief = duration < pool.SHORT_WORK
+    cdef int seats = 1 if brief else pool.reserve(duration, (rows + 15) // 16)
+    cdef char* memory = <char*>PyMem_RawMalloc(seats * job.plan.scratch_bytes + 64)
+    job.scratch = memory + (-<uintptr_t>memory & 63)
+    job.chunk_rows = rows
+    if seats > 1:
+        chunks = max(<Py_ssize_t>(duration / LONGEST_CHUNK), CHUNKS_A_SEAT * seats)
+        if rows < tile * seats:
+            tile = (rows + 16 * seats - 1) // (16 * seats) * 16
+        job.chunk_rows = max(rows // chunks // tile, 1) * tile
+    if brief and memory:
+        score_chunk(job, 0, 0)
+    elif not brief:
+        with nogil:
+            if memory:
+                pool.spread(score_chunk, job, (rows + job.chunk_rows - 1) // job.chunk_rows, seats)
+            pool.release(seats)
+    if not memory:
+        raise MemoryError(f"no room for {seats * job.plan.scratch_bytes} bytes of scratch space")
+    PyMem_RawFree(memory)
+    return 0
+
+
+@cython.final
+cdef class Program:
+    """Steps from `packing.pack`, ready to run. With `labels`, each result picks one of them."""
+
+    def __cinit__(self, entry_points, packed, cnp.ndarray labels):
+        cdef Step* step
+        cdef double work = 0
+        self.kernel = <const Kernel*>PyCapsule_GetPointer(entry_points, NULL)
+        self.packed, self.labels = packed, labels
+        self.items = <Step*>PyMem_Calloc(len(packed), sizeof(Step))
+        if not self.items:
+            raise MemoryError()
+        self.steps = Steps(self.items, len(packed), packed[0].inputs, outputs=0, widest=1)
+        for i, item in enumerate(packed):
+            step = self.items + <Py_ssize_t>i
+            step.op, step.relu, step.alpha = OPS[item.op], item.relu, item.alpha
+            step.inputs, step.outputs = item.inputs, item.outputs
+            step.bias, step.strips = address(item.bias), address(item.strips)
+            if item.weights is not None:
+                step.weights, step.weight_step = address(item.weights), item.weights.shape[1]
+            self.steps.outputs = step.outputs
+            self.steps.widest = max(self.steps.widest, step.outputs)
+            work += step.outputs * <double>(step.inputs + 4 if step.op >= CHAIN else 16)
+        # Roughly, on a fast core: only its order of magnitude matters.
+        self.row_nanoseconds = (work + 8 * self.steps.inputs) * self.kernel.itemsize / 450
+
+    def __dealloc__(self):
+        PyMem_Free(self.items)
+
+    cdef int score(self, const Source* source, char* out) except -1:
+        cdef Job job
+        cdef double row_time = self.row_nanoseconds
+        cdef Py_ssize_t span
+        if source.rows == 0:
+            return 0
+        job.kernel, job.fault, job.stop = self.kernel, NO_FAULT, 0
+        job.plan.steps, job.plan.source = &self.steps, source
+        job.plan.target = Target(out, self.steps.outputs, <const char*>address(self.labels),
+                                 0 if self.labels is None else cnp.PyArray_ITEMSIZE(self.labels))
+        self.kernel.plan(&job.plan)
+        if source.form == SPARSE and source.weights_by_input:
+            row_time = self.sparse_row_nanoseconds(source)
+        span = source.rows
+        if span * row_time > SIGNAL_INTERVAL:
+            span = max(<Py_ssize_t>(SIGNAL_INTERVAL / row_time) // job.plan.tile_rows, 1)
+            span *= job.plan.tile_rows * pool.fastneuron_get_num_threads()
+        while True:
+            job.start, job.stop = job.stop, min(job.stop + span, source.rows)
+            score_span(&job, (job.stop - job.start) * row_time)
+            if job.fault:
+                raise undecided() if job.fault == UNDECIDED else malformed_sparse()
+            if job.stop == source.rows:
+                return 0
+            PyErr_CheckSignals()
+
+    cdef double sparse_row_nanoseconds(self, const Source* source) noexcept:
+        cdef const Step* first = self.items
+        cdef double dense_share = <double>first.inputs * (first.outputs + 8)
+        cdef double entries = <double>source.stored / source.rows
+        return (self.row_nanoseconds - dense_share * self.kernel.itemsize / 450
+                + (entries + 4) * (0.5 + first.outputs / 32.0))
+
+    cdef int score_matrix(self, cnp.ndarray x, Source source, char* out) except -1:
+        """Score the rows of x that `source` describes."""
+        cdef const uint8_t[:, :, :] cells
+        cdef cnp.npy_intp shape[3]
+        cdef cnp.npy_intp strides[3]
+        if self.steps.inputs == 1:
+            source.column_step = cnp.PyArray_ITEMSIZE(x)
+        if source.rows * self.row_nanoseconds >= pool.SHORT_WORK:
+            # A view of each cell's bytes serves every dtype. Short calls cannot afford one.
+            shape = [source.rows, self.steps.inputs, cnp.PyArray_ITEMSIZE(x)]
+            strides = [source.row_step, source.column_step, 1]
+            cells = cnp.PyArray_New(np.ndarray, 3, shape, cnp.NPY_UINT8, strides,
+                                    <void*>source.data, 0, 0, None)
+            source.data = <const char*>&cells[0, 0, 0]
+        return self.score(&source, out)
+
+    def run(self, piece, cnp.ndarray out):
+        """Fill the C-ordered `out` with the results for one piece of rows."""
+        cdef Source source
+        cdef char* into = <char*>cnp.PyArray_DATA(out)
+        source.rows = len(piece)
+        if isinstance(piece, Columns):
+            self.run_columns(piece.columns, &source, into)
+        elif isinstance(piece, Sparse):
+            self.run_sparse(piece, &source, into)
+        else:
+            source.form, source.kind = MATRIX, readable_kind(piece)
+            source.data = <const char*>address(piece)
+            source.row_step, source.column_step = piece.strides
+            self.score_matrix(piece, source, into)
+
+    cdef int run_columns(self, columns, Source* source, char* out) except -1:
+        cdef Column* described = <Column*>PyMem_Calloc(len(columns), sizeof(Column))
+        cdef Py_ssize_t k
+        if not described:
+            raise MemoryError()
+        try:
+            for k, column in enumerate(columns):
+                described[k] = Column(
+                    <const char*>address(column.values), column.values.strides[0],
+                    BIT if column.packed else readable_kind(column.values),
+                    <const uint8_t*>address(column.valid), column.first_bit)
+            source.form, source.columns = COLUMNS, described
+            return self.score(source, out)
+        finally:
+            PyMem_Free(described)
+
+    cdef int run_sparse(self, piece, Source* source, char* out) except -1:
+        first = self.packed[0]
+        weights_by_input = first.by_input() if self.items.op >= CHAIN else None
+        source.form, source.kind = SPARSE, readable_kind(piece.values)
+        source.data, source.column_step = <const char*>address(piece.values), piece.values.itemsize
+        source.row_starts, source.indices = address(piece.starts), address(piece.indices)
+        source.wide_indices, source.stored = piece.indices.itemsize == 8, len(piece.values)
+        source.weights_by_input = address(weights_by_input)
+        return self.score(source, out)

@@ -1,0 +1,190 @@
+"""Helper threads that share a call's work with the thread that made it.
+
+The work is cut into chunks. Each thread has a range of its own and then takes from the others',
+so the caller never waits for a helper that has not started. One call has the helpers at a time;
+any other runs alone. Helpers never touch Python.
+"""
+from cpython.pythread cimport (PyThread_acquire_lock, PyThread_allocate_lock,
+                               PyThread_release_lock, PyThread_start_new_thread,
+                               PyThread_type_lock, WAIT_LOCK)
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memset
+
+from .system cimport (nanoseconds, shared_add, shared_read, shared_replace, shared_swap,
+                      spin_pause, yield_core)
+
+
+cdef enum:
+    MOST_SEATS = 256
+    OPEN = 1 << 30
+    # In nanoseconds. A helper stays awake this long after a job, since waking takes about as long.
+    LINGER = 100000
+    SHARE = 3000  # the least work that is worth another thread
+
+
+cdef struct Seat:
+    int64_t next_chunk
+    int64_t end_chunk
+    int64_t asleep
+    PyThread_type_lock alarm
+    char own_cache_lines[96]
+
+
+cdef struct Pool:
+    Seat seats[MOST_SEATS]  # the caller has the first
+    int64_t generation
+    int64_t gate  # OPEN while helpers may join the job, plus the number who have
+    Task task
+    void* context
+    int job_seats
+    char own_cache_lines[96]
+    int64_t reserved
+    int helpers
+    uint64_t last_release
+
+
+cdef Pool pool
+cdef int limit = 1
+
+
+cdef extern from *:
+    """
+    Py_EXPORTED_SYMBOL int fastneuron_get_num_threads(void);
+    Py_EXPORTED_SYMBOL void fastneuron_set_num_threads(int);
+    """
+
+
+# threadpoolctl finds and calls these two by name.
+cdef public int fastneuron_get_num_threads() noexcept nogil:
+    return limit
+
+
+cdef public void fastneuron_set_num_threads(int count) noexcept nogil:
+    global limit
+    limit = max(1, min(count, MOST_SEATS))
+
+
+def get_limit():
+    return limit
+
+
+def set_limit(count):
+    fastneuron_set_num_threads(min(count, MOST_SEATS))
+
+
+def forget_helpers():
+    """Start afresh in a forked child, which has none of its parent's threads."""
+    memset(&pool, 0, sizeof(pool))
+
+
+cdef void wake(int seat) noexcept nogil:
+    if shared_read(&pool.seats[seat].asleep) and shared_swap(&pool.seats[seat].asleep, 0):
+        PyThread_release_lock(pool.seats[seat].alarm)
+
+
+cdef void work(int seat) noexcept nogil:
+    cdef int other
+    cdef Seat* owner
+    cdef int64_t chunk
+    # Waking is slow, so it is shared out as a tree.
+    for other in range(2 * seat + 1, min(2 * seat + 3, pool.job_seats)):
+        wake(other)
+    for other in range(pool.job_seats):
+        owner = pool.seats + (seat + other) % pool.job_seats
+        while shared_read(&owner.next_chunk) < owner.end_chunk:
+            chunk = shared_add(&owner.next_chunk, 1)
+            if chunk < owner.end_chunk:
+                pool.task(pool.context, chunk, seat)
+
+
+cdef bint join_job(int seat) noexcept nogil:
+    cdef int64_t gate = shared_read(&pool.gate)
+    cdef bint wanted
+    while gate & OPEN:
+        if shared_replace(&pool.gate, gate, gate + 1):
+            wanted = seat < pool.job_seats
+            if wanted:
+                work(seat)
+            shared_add(&pool.gate, -1)
+            return wanted
+        gate = shared_read(&pool.gate)
+    return False
+
+
+cdef void serve(void* argument) noexcept nogil:
+    cdef Seat* own = <Seat*>argument
+    cdef int64_t seen = 0
+    cdef uint64_t last_useful = nanoseconds()
+    while True:
+        if shared_read(&pool.generation) != seen:
+            seen = shared_read(&pool.generation)
+            if join_job(own - pool.seats):
+                last_useful = nanoseconds()
+        elif nanoseconds() - last_useful < LINGER:
+            spin_pause()
+        else:
+            shared_swap(&own.asleep, 1)
+            # If a job came meanwhile and its caller has not rung, there is no need to sleep.
+            if shared_read(&pool.generation) == seen or not shared_swap(&own.asleep, 0):
+                PyThread_acquire_lock(own.alarm, WAIT_LOCK)
+            last_useful = nanoseconds()
+
+
+cdef bint start_helper() noexcept:
+    cdef Seat* seat = pool.seats + pool.helpers + 1
+    if not seat.alarm:
+        seat.alarm = PyThread_allocate_lock()
+        if not seat.alarm:
+            return False
+        PyThread_acquire_lock(seat.alarm, WAIT_LOCK)
+    if <long>PyThread_start_new_thread(serve, seat) == -1:
+        return False
+    pool.helpers += 1
+    return True
+
+
+cdef int reserve(double duration, Py_ssize_t chunks) noexcept:
+    """Return how many threads may share work of about this many nanoseconds."""
+    cdef int seats = <int>min(<double>min(limit, chunks), duration / SHARE)
+    if seats < 2:
+        return 1
+    # A lone short call would be over before a helper woke. One in a burst wakes it for the next.
+    if duration < LINGER and nanoseconds() - pool.last_release > LINGER:
+        return 1
+    if shared_swap(&pool.reserved, 1):
+        return 1
+    while pool.helpers + 1 < seats and start_helper():
+        pass
+    if not pool.helpers:
+        shared_swap(&pool.reserved, 0)
+    return min(seats, pool.helpers + 1)
+
+
+cdef void release(int seats) noexcept nogil:
+    pool.last_release = nanoseconds()
+    if seats > 1:
+        shared_swap(&pool.reserved, 0)
+
+
+cdef void spread(Task task, void* context, Py_ssize_t chunks, int seats) noexcept nogil:
+    """Run the task on every chunk, on the seats that `reserve` gave."""
+    cdef Py_ssize_t i
+    cdef uint64_t closed
+    if seats == 1:
+        for i in range(chunks):
+            task(context, i, 0)
+        return
+    pool.task, pool.context, pool.job_seats = task, context, seats
+    for i in range(seats):
+        pool.seats[i].next_chunk = chunks * i // seats
+        pool.seats[i].end_chunk = chunks * (i + 1) // seats
+    shared_add(&pool.gate, OPEN)
+    shared_add(&pool.generation, 1)
+    work(0)
+    shared_add(&pool.gate, -OPEN)
+    closed = nanoseconds()
+    while shared_read(&pool.gate):
+        if nanoseconds() - closed < LINGER:
+            spin_pause()
+        else:
+            yield_core()

@@ -1,0 +1,283 @@
+"""The scoring methods for everyday input, without a Python frame.
+
+Anything unusual or wrong is handed, untouched, to the model's `_score`, which has the general
+path and every error message.
+"""
+cimport cython
+cimport numpy as cnp
+from cpython.dict cimport PyDict_CheckExact, PyDict_GetItemWithError
+from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_Check, PyFloat_CheckExact
+from cpython.list cimport PyList_CheckExact
+from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_INCREF
+from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
+from cpython.tuple cimport PyTuple_CheckExact
+from libc.stdint cimport uintptr_t
+from libc.string cimport memcpy
+
+from ..kernels.program cimport FLOAT32, FLOAT64, MATRIX, Kind, Source
+from .engine cimport Program, kind_of
+
+cnp.import_array()
+
+
+cdef extern from "Python.h":
+    ctypedef object (*vectorcallfunc)(object, PyObject* const*, size_t, PyObject*)
+    ctypedef struct Type "PyTypeObject":
+        void* tp_call
+        Py_ssize_t tp_vectorcall_offset
+        unsigned long tp_flags
+    Type* type_of "Py_TYPE"(object)
+    unsigned long Py_TPFLAGS_HAVE_VECTORCALL
+    Py_ssize_t PyVectorcall_NARGS(size_t)
+    object PyObject_Vectorcall(object, PyObject* const*, size_t, PyObject*)
+
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_NewFromDescr(type, cnp.dtype, int, cnp.npy_intp*, void*, void*, int, void*)
+
+
+cdef enum:
+    ROW_BYTES = 8192  # of each of the three buffers that one row has on the stack
+    ROW_DOUBLES = ROW_BYTES // 8
+    MOST_AXES = 8
+
+
+@cython.final
+cdef class Route:
+    """A program, with what is needed to shape its input and its result."""
+    cdef Program program
+    cdef cnp.dtype dtype  # of the result
+    cdef tuple features, labels
+    cdef int kind, type_number
+    cdef bint elementwise, keeps_axis, fits_stack
+
+    def __cinit__(self, Program program, dtype, features, labels, elementwise, keeps_axis):
+        self.program, self.dtype, self.features, self.labels = program, dtype, features, labels
+        self.elementwise, self.keeps_axis = elementwise, keeps_axis
+        self.kind = FLOAT32 if program.kernel.itemsize == 4 else FLOAT64
+        self.type_number = cnp.NPY_FLOAT if self.kind == FLOAT32 else cnp.NPY_DOUBLE
+        self.fits_stack = (program.steps.widest * program.kernel.itemsize <= ROW_BYTES
+                           and program.row_nanoseconds < 1000
+                           and not (keeps_axis and labels is not None))
+
+    cdef inline cnp.ndarray new_result(self, int axes, cnp.npy_intp* shape):
+        if self.keeps_axis:
+            shape[axes] = self.program.steps.outputs
+        Py_INCREF(self.dtype)
+        return PyArray_NewFromDescr(cnp.ndarray, self.dtype, axes + self.keeps_axis, shape, NULL,
+                                    NULL, 0, NULL)
+
+    cdef inline object score_row(self, const void* x):
+        cdef char stack[2 * ROW_BYTES + 64]
+        cdef char* a = stack + (-<uintptr_t>stack & 63)
+        cdef const void* y = self.program.kernel.score_row(&self.program.steps, x, a, a + ROW_BYTES)
+        cdef cnp.npy_intp length
+        cdef cnp.ndarray result
+        cdef double value
+        if self.keeps_axis:
+            result = self.new_result(0, &length)
+            memcpy(cnp.PyArray_DATA(result), y, length * self.program.kernel.itemsize)
+            return result
+        value = (<const float*>y)[0] if self.kind == FLOAT32 else (<const double*>y)[0]
+        if self.labels is None:
+            return value
+        return self.labels[<Py_ssize_t>value] if value == value else NotImplemented
+
+    cdef inline bint read_number(self, PyObject* item, void* row, Py_ssize_t k) noexcept:
+        cdef double value
+        cdef long long whole
+        cdef int overflow
+        if PyFloat_CheckExact(<object>item):
+            value = PyFloat_AS_DOUBLE(<object>item)
+        elif PyLong_CheckExact(<object>item) or <object>item is True or <object>item is False:
+            whole = PyLong_AsLongLongAndOverflow(<object>item, &overflow)
+            if overflow or not -(<long long>1 << 53) < whole < <long long>1 << 53:
+                return False
+            value = whole
+        elif PyFloat_Check(<object>item):
+            value = PyFloat_AS_DOUBLE(<object>item)
+        else:
+            return False
+        if self.kind == FLOAT32:
+            (<float*>row)[k] = value
+        else:
+            (<double*>row)[k] = value
+        return True
+
+    cdef inline bint read_row(self, x, void* row) except -1:
+        cdef Py_ssize_t k, inputs = self.program.steps.inputs
+        cdef PyObject* item
+        with cython.critical_section(x):
+            if PyList_CheckExact(x) or PyTuple_CheckExact(x):
+                if PySequence_Fast_GET_SIZE(x) != inputs:
+                    return False
+                for k in range(inputs):
+                    if not self.read_number(PySequence_Fast_ITEMS(x)[k], row, k):
+                        return False
+                return True
+            if not PyDict_CheckExact(x) or self.features is None:
+                return False
+            for k in range(inputs):
+                item = PyDict_GetItemWithError(x, self.features[k])
+                if not item or not self.read_number(item, row, k):
+                    return False
+            return True
+
+    cdef object score_objects(self, x):
+        cdef double row[ROW_DOUBLES]
+        cdef Py_ssize_t size = self.program.steps.inputs * self.program.kernel.itemsize
+        if self.elementwise:
+            if self.fits_stack and self.read_number(<PyObject*>x, row, 0):
+                return self.score_row(row)
+            return NotImplemented
+        if self.fits_stack and size <= ROW_BYTES and self.read_row(x, row):
+            return self.score_row(row)
+        return self.score_as_array(x)
+
+    cdef object score_as_array(self, x):
+        # One row that is too big for the stack, or a list of rows.
+        cdef cnp.npy_intp shape[2]
+        cdef cnp.ndarray table
+        cdef Py_ssize_t i
+        cdef bint many = PyList_CheckExact(x) and len(x) and isinstance(x[0], (list, tuple, dict))
+        rows = tuple(x) if many else (x,)
+        if not isinstance(rows[0], (list, tuple, dict)) or len(rows[0]) < self.program.steps.inputs:
+            return NotImplemented
+        shape = [len(rows), self.program.steps.inputs]
+        table = cnp.PyArray_SimpleNew(1 + many, shape + 1 - many, self.type_number)
+        for i in range(shape[0]):
+            if not self.read_row(rows[i], <char*>cnp.PyArray_DATA(table)
+                                 + i * shape[1] * self.program.kernel.itemsize):
+                return NotImplemented
+        return self.score_array(table, None)
+
+    cdef inline bint accepts(self, out, cnp.ndarray x, int axes, cnp.npy_intp* shape) noexcept:
+        cdef char* start
+        cdef char* low = <char*>cnp.PyArray_DATA(x)
+        cdef int i
+        if not (cnp.PyArray_CheckExact(out) and cnp.PyArray_ISCARRAY(out)
+                and cnp.PyArray_ISONESEGMENT(x) and kind_of(out) == self.kind
+                and cnp.PyArray_NDIM(out) == axes + self.keeps_axis):
+            return False
+        shape[axes] = self.program.steps.outputs
+        for i in range(axes + self.keeps_axis):
+            if cnp.PyArray_DIM(out, i) != shape[i]:
+                return False
+        start = <char*>cnp.PyArray_DATA(out)
+        return start >= low + cnp.PyArray_NBYTES(x) or start + cnp.PyArray_NBYTES(out) <= low
+
+    cdef object score_array(self, cnp.ndarray x, out):
+        cdef int axes = cnp.PyArray_NDIM(x) - (not self.elementwise), kind = kind_of(x), i
+        cdef cnp.npy_intp shape[MOST_AXES + 1]
+        cdef Py_ssize_t inputs = self.program.steps.inputs
+        cdef Source source
+        cdef cnp.ndarray result
+        if kind < 0 or not 0 <= axes <= MOST_AXES:
+            return NotImplemented
+        if not self.elementwise and cnp.PyArray_DIM(x, axes) != inputs:
+            return NotImplemented
+        source.form, source.kind, source.rows = MATRIX, <Kind>kind, 1
+        source.data = <const char*>cnp.PyArray_DATA(x)
+        if cnp.PyArray_IS_C_CONTIGUOUS(x):
+            source.column_step = cnp.PyArray_ITEMSIZE(x)
+            source.row_step = inputs * source.column_step
+        elif axes <= 1:
+            source.row_step = cnp.PyArray_STRIDE(x, 0)
+            source.column_step = cnp.PyArray_STRIDE(x, cnp.PyArray_NDIM(x) - 1)
+        else:
+            return NotImplemented
+        for i in range(axes):
+            shape[i] = cnp.PyArray_DIM(x, i)
+            source.rows *= shape[i]
+        if out is None:
+            result = self.new_result(axes, shape)
+        elif self.accepts(out, x, axes, shape):
+            result = out
+        else:
+            return NotImplemented
+        self.program.score_matrix(x, source, <char*>cnp.PyArray_DATA(result))
+        if out is None and cnp.PyArray_NDIM(result) == 0:
+            return cnp.PyArray_GETITEM(result, cnp.PyArray_DATA(result))
+        return result
+
+    cdef inline bint is_plain_row(self, cnp.ndarray x) noexcept:
+        return (cnp.PyArray_NDIM(x) == 1 and cnp.PyArray_DIM(x, 0) == self.program.steps.inputs
+                and cnp.PyArray_TYPE(x) == self.type_number
+                and cnp.PyArray_ISCARRAY_RO(x) and self.fits_stack and not self.elementwise)
+
+    cdef inline object score(self, x, out):
+        if not cnp.PyArray_CheckExact(x):
+            return self.score_objects(x) if out is None else NotImplemented
+        if out is None and self.is_plain_row(<cnp.ndarray>x):
+            return self.score_row(cnp.PyArray_DATA(<cnp.ndarray>x))
+        return self.score_array(<cnp.ndarray>x, out)
+
+
+cdef inline object follow(Shortcut model, Route route, str method, x, out):
+    if route is not None:
+        result = route.score(x, out)
+        if result is not NotImplemented:
+            return result
+    return model._score(method, x, out)
+
+
+cdef object call(model, PyObject* const* arguments, size_t count, PyObject* keywords):
+    cdef bint overridden = type_of(model).tp_call != (<Type*>Shortcut).tp_call
+    cdef PyObject* out = <PyObject*>None
+    if keywords:
+        if len(<tuple>keywords) != 1 or (<tuple>keywords)[0] != "out":
+            overridden = True
+        elif PyVectorcall_NARGS(count) == 1:
+            out = arguments[1]
+    if overridden or PyVectorcall_NARGS(count) != 1:
+        return PyObject_Vectorcall(model.__call__, arguments, count, keywords)
+    return follow(<Shortcut>model, (<Shortcut>model).output, "output", <object>arguments[0],
+                  <object>out)
+
+
+@cython.auto_pickle(False)
+cdef class Shortcut:
+    cdef vectorcallfunc entry
+    # Each is set at most once, so readers need no lock.
+    cdef Route output, scores, decision, proba, log_proba
+
+    def __cinit__(self):
+        # Cython's __call__ takes a tuple, which costs a quarter of a small call. Offer vectorcall.
+        cdef Type* own_type = type_of(self)
+        self.entry = call
+        if not own_type.tp_flags & Py_TPFLAGS_HAVE_VECTORCALL:
+            own_type.tp_vectorcall_offset = <char*>&self.entry - <char*><PyObject*>self
+            own_type.tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL
+
+    def _add_route(self, str method, *description):
+        cdef Route route = Route(*description)
+        with cython.critical_section(self):
+            if method == "output" and self.output is None:
+                self.output = route
+            elif method == "preactivation" and self.scores is None:
+                self.scores = route
+            elif method == "predict" and self.decision is None:
+                self.decision = route
+            elif method == "predict_proba" and self.proba is None:
+                self.proba = route
+            elif method == "predict_log_proba" and self.log_proba is None:
+                self.log_proba = route
+
+    def __call__(self, x, out=None):
+        return follow(self, self.output, "output", x, out)
+
+    def preactivation(self, x):
+        return follow(self, self.scores, "preactivation", x, None)
+
+    def predict(self, x, threshold=None):
+        if threshold is not None:
+            return self._score("predict", x, None, threshold)
+        return follow(self, self.decision, "predict", x, None)
+
+    def predict_proba(self, x):
+        return follow(self, self.proba, "predict_proba", x, None)
+
+    def predict_log_proba(self, x):
+        return follow(self, self.log_proba, "predict_log_proba", x, None)

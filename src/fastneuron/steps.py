@@ -1,0 +1,42 @@
+"""What a back end runs: a model's arithmetic as a flat list of steps."""
+
+from typing import NamedTuple
+
+from .rows import Array
+
+
+class Dense:
+    """z = weights @ x + bias, with weights shaped (outputs, inputs)."""
+
+    def __init__(self, weights: Array, bias: Array) -> None:
+        self.weights, self.bias = weights, bias
+
+
+class Prepare(NamedTuple):
+    """For each input: NaN becomes `fill`, then it is clipped, then `mean` is subtracted."""
+
+    fill: Array
+    low: Array
+    high: Array
+    mean: Array
+
+    @property
+    def width(self) -> int:
+        return len(self.mean)
+
+
+class Apply(NamedTuple):
+    """A named activation, or one of the three that only classifiers use.
+
+    `log_sigmoid` is what it says, `mirror` turns (z) into (-z, z), and `argmax` gives the place
+    of the first largest value. For `step`, alpha is the threshold.
+    """
+
+    name: str
+    alpha: float = 0.0
+
+    def outputs(self, inputs: int) -> int:
+        return {"mirror": 2, "argmax": 1}.get(self.name, inputs)
+
+
+Step = Dense | Prepare | Apply
