@@ -27,7 +27,7 @@ FASTNEURON_REQUIRE_EXTENSION=1 _PYTHON_HOST_PLATFORM=linux-aarch64 \
     python setup.py --quiet build --build-lib "$work/site" --build-temp "$work/objects"
 
 arm() { PYTHONPATH=$work/site qemu-aarch64 -L "$sysroot" "$sysroot/usr/bin/python3" -s "$@"; }
-x86() { qemu-x86_64 -cpu "$1" "$(python -c 'import sys; print(sys.executable)')" "${@:2}" 2>/dev/null; }
+x86() { qemu-x86_64 -U OPENBLAS_CORETYPE -cpu "$1" "$(python -c 'import sys; print(sys.executable)')" "${@:2}" 2>/dev/null; }
 expect() { echo "$1"; [ "$1" = "$2" ] || { echo "expected $2" >&2; exit 1; }; }
 
 native=$(python tests/fingerprint.py | cut -d' ' -f2)

@@ -1,5 +1,6 @@
 """What neurons, layers and networks share: their attributes and their scoring methods."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from . import backend
 from .activations import Function
 from .checks import distinct_names
 from .heads import WITHOUT_BOUNDARY, Ending
+from .inputs import library_of
 from .rows import Array, Inputs
 from .scaling import Scaling
 from .scoring import Scorer
@@ -142,6 +144,13 @@ class Model(backend.Shortcut, Methods):
         return scorer
 
     def _score(self, method: str, x: Any, out: Any, threshold: float | None = None) -> Any:
+        if hasattr(type(x), "__dask_graph__") and library_of(x, ("dask",)):
+            from .lazy import score_lazily
+
+            if out is not None:
+                raise TypeError("a Dask collection gives a lazy result, so leave out `out`")
+            score = partial(self._score, method, out=None, threshold=threshold)
+            return score_lazily(score, self._inputs, x)
         return self._scorer(method, threshold)(x, out)
 
 

@@ -77,9 +77,16 @@ def finite(values: Array, dtype: np.dtype[Any], what: str) -> Array:
     return frozen(converted)
 
 
-def parameter_array(values: Any, what: str) -> Array:
+def is_masked(values: object) -> bool:
+    """Whether this is a masked array with a mask. Importing numpy.ma to ask would be slow."""
     masked = sys.modules.get("numpy.ma")
-    if masked and masked.is_masked(values):
+    return bool(
+        masked and isinstance(values, masked.MaskedArray) and values.mask is not masked.nomask
+    )
+
+
+def parameter_array(values: Any, what: str) -> Array:
+    if is_masked(values) and values.mask.any():
         raise ValueError(f"{what} has masked entries. Fill them first")
     return real_array(values, what)
 

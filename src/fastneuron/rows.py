@@ -19,6 +19,8 @@ class Column(NamedTuple):
     packed: bool = False  # the values are a bitmap too
 
     def cut(self, start: int, stop: int) -> "Column":
+        if stop - start == self.length:
+            return self
         values = self.values if self.packed else self.values[start:stop]
         return Column(values, stop - start, self.valid, self.first_bit + start, self.packed)
 

@@ -4,6 +4,7 @@ import math
 import operator
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 COMPILED = all(find_spec(f"{__package__}.native.{name}") for name in ("pool", "engine", "shortcut"))
@@ -66,6 +67,17 @@ def set_num_threads(count: int | None) -> None:
 
 def get_num_threads() -> int:
     return pool.get_limit() if COMPILED else 1
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Within this block, the current thread's calls use no helpers."""
+    set_alone = pool.set_alone if COMPILED else bool
+    set_alone(True)
+    try:
+        yield
+    finally:
+        set_alone(False)
 
 
 set_num_threads(None)

@@ -1,10 +1,38 @@
 """Turns whatever the caller has into one description of rows."""
 
+from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from ..rows import Inputs, Rows
 from .arrays import from_array
 
 
+def library_of(x: object, names: tuple[str, ...]) -> str | None:
+    """Which of these libraries x's class or one of its bases is from, without importing any."""
+    packages = (kind.__module__.partition(".")[0] for kind in type(x).__mro__)
+    return next((package for package in packages if package in names), None)
+
+
 def describe(x: Any, inputs: Inputs) -> Rows:
+    if isinstance(x, np.ndarray) and x.dtype.names is None:
+        return from_array(x, inputs)
+    from . import arrow, named, pandas, sparse
+
+    library = library_of(x, ("pandas", "polars", "pyarrow", "scipy"))
+    if library == "scipy" and hasattr(x, "tocsr"):
+        return sparse.from_sparse(x, inputs)
+    if library == "pandas" and hasattr(x, "index"):
+        return pandas.from_frame(x, inputs) if x.ndim == 2 else pandas.from_series(x, inputs)
+    if library == "polars" and hasattr(x, "collect_schema"):
+        return arrow.from_polars(x, inputs)
+    if library == "pyarrow" and hasattr(x, "column_names"):
+        return arrow.from_pyarrow(x, inputs)
+    if isinstance(x, np.ndarray | np.void) and x.dtype.names:
+        return named.from_records(x, inputs)
+    if isinstance(x, Mapping):
+        return named.from_mappings([x], (), inputs)
+    if isinstance(x, list | tuple) and x and isinstance(x[0], Mapping):
+        return named.from_mappings(x, (len(x),), inputs)
     return from_array(x, inputs)

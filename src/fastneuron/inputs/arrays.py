@@ -1,14 +1,13 @@
 """Rows from arrays, lists and scalars, read where they lie wherever the kernels can."""
 
 import math
-import sys
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from ..checks import real_array
+from ..checks import is_masked, real_array
 from ..rows import Array, Inputs, Rows
 
 # What cannot be read in place is converted in pieces of about this size.
@@ -32,35 +31,39 @@ def check_width(shape: tuple[int, ...], inputs: Inputs) -> None:
     )
 
 
+def converted(array: Array, dtype: np.dtype[Any]) -> Array:
+    """A C-ordered copy in the dtype, with NaN for any masked entry."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        result = np.array(array, dtype, order="C")
+    if is_masked(array):
+        result[np.ma.getmask(array)] = np.nan
+    return result
+
+
 def from_array(x: Any, inputs: Inputs) -> Rows:
-    masked = sys.modules.get("numpy.ma")
-    mask = x.mask if masked and masked.is_masked(x) else None
     array = real_array(x, "x")
+    if is_masked(x):
+        array = np.ma.MaskedArray(array, x.mask)
     if inputs.elementwise:
-        array, mask = array[..., None], None if mask is None else mask[..., None]
+        array = array[..., None]
     elif array.shape == (0,):  # an empty list is an empty batch
         array = array.reshape(0, inputs.width)
     check_width(array.shape, inputs)
-    return Rows(array.shape[:-1], _pieces(array, mask, inputs.dtype), [array])
+    return Rows(array.shape[:-1], _pieces(array, inputs.dtype), [array])
 
 
-def _pieces(array: Array, mask: Array | None, dtype: np.dtype[Any]) -> Iterator[Array]:
+def _pieces(array: Array, dtype: np.dtype[Any]) -> Iterator[Array]:
     width = array.shape[-1]
     if array.size == 0:
         return
-    if mask is None and readable(array) and _rows_evenly_spaced(array):
+    if type(array) is np.ndarray and readable(array) and _rows_evenly_spaced(array):
         yield array.reshape(-1, width)
     elif array.ndim == 1 or array.size * dtype.itemsize <= PIECE_BYTES:
-        with np.errstate(over="ignore", invalid="ignore"):
-            piece = array.astype(dtype, order="C")
-        if mask is not None:
-            piece[mask] = np.nan
-        yield piece.reshape(-1, width)
+        yield converted(array, dtype).reshape(-1, width)
     else:
         step = PIECE_BYTES // (math.prod(array.shape[1:]) * dtype.itemsize)
         for start in range(0, len(array), step or 1):
-            part = slice(start, start + step) if step else start
-            yield from _pieces(array[part], None if mask is None else mask[part], dtype)
+            yield from _pieces(array[start : start + step] if step else array[start], dtype)
 
 
 def _rows_evenly_spaced(array: Array) -> bool:

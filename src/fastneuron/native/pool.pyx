@@ -51,7 +51,9 @@ cdef extern from *:
     """
     Py_EXPORTED_SYMBOL int fastneuron_get_num_threads(void);
     Py_EXPORTED_SYMBOL void fastneuron_set_num_threads(int);
+    static _Thread_local int is_alone;
     """
+    bint is_alone
 
 
 # threadpoolctl finds and calls these two by name.
@@ -70,6 +72,12 @@ def get_limit():
 
 def set_limit(count):
     fastneuron_set_num_threads(min(count, MOST_SEATS))
+
+
+def set_alone(bint alone):
+    """Keep this thread's calls from using helpers, or let them again."""
+    global is_alone
+    is_alone = alone
 
 
 def forget_helpers():
@@ -146,7 +154,7 @@ cdef bint start_helper() noexcept:
 cdef int reserve(double duration, Py_ssize_t chunks) noexcept:
     """Return how many threads may share work of about this many nanoseconds."""
     cdef int seats = <int>min(<double>min(limit, chunks), duration / SHARE)
-    if seats < 2:
+    if seats < 2 or is_alone:
         return 1
     # A lone short call would be over before a helper woke. One in a burst wakes it for the next.
     if duration < LINGER and nanoseconds() - pool.last_release > LINGER:

@@ -225,16 +225,13 @@ cdef inline object follow(Shortcut model, Route route, str method, x, out):
 
 cdef object call(model, PyObject* const* arguments, size_t count, PyObject* keywords):
     cdef bint overridden = type_of(model).tp_call != (<Type*>Shortcut).tp_call
-    cdef PyObject* out = <PyObject*>None
+    cdef Py_ssize_t given = PyVectorcall_NARGS(count)
     if keywords:
-        if len(<tuple>keywords) != 1 or (<tuple>keywords)[0] != "out":
-            overridden = True
-        elif PyVectorcall_NARGS(count) == 1:
-            out = arguments[1]
-    if overridden or PyVectorcall_NARGS(count) != 1:
+        given = 2 if given == 1 and <tuple>keywords == ("out",) else 0
+    if overridden or not 1 <= given <= 2:
         return PyObject_Vectorcall(model.__call__, arguments, count, keywords)
     return follow(<Shortcut>model, (<Shortcut>model).output, "output", <object>arguments[0],
-                  <object>out)
+                  <object>arguments[1] if given == 2 else None)
 
 
 @cython.auto_pickle(False)

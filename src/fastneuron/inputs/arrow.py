@@ -1,0 +1,142 @@
+"""Polars and PyArrow tables, read in place through the Arrow C stream interface."""
+
+import ctypes
+from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_void_p
+from typing import Any
+
+import numpy as np
+
+from ..rows import Array, Column, Inputs, Rows
+from .columns import Chunk, Converted, from_chunks, not_numeric, positions
+
+FORMATS = {
+    b"c": "i1", b"s": "i2", b"i": "i4", b"l": "i8", b"C": "u1", b"S": "u2", b"I": "u4", b"L": "u8",
+    b"e": "f2", b"f": "f4", b"g": "f8", b"b": "bits", b"n": "null",
+}  # fmt: skip
+_pointer_in = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+_Release = ctypes.PYFUNCTYPE(None, c_void_p)
+_Fill = ctypes.PYFUNCTYPE(c_int, c_void_p, c_void_p)
+
+
+class _Owned(ctypes.Structure):
+    def __del__(self) -> None:
+        if self.release:
+            self.release(byref(self))
+
+
+class _Schema(_Owned):
+    _fields_ = (
+        *((name, c_char_p) for name in ("format", "name", "metadata")),
+        *((name, c_int64) for name in ("flags", "n_children")),
+        *((name, c_void_p) for name in ("children", "dictionary")),
+        ("release", _Release),
+        ("private_data", c_void_p),
+    )
+
+
+class _Array(_Owned):
+    _fields_ = (
+        *(
+            (name, c_int64)
+            for name in ("length", "null_count", "offset", "n_buffers", "n_children")
+        ),
+        ("buffers", POINTER(c_void_p)),
+        *((name, c_void_p) for name in ("children", "dictionary")),
+        ("release", _Release),
+        ("private_data", c_void_p),
+    )
+
+
+class _Stream(ctypes.Structure):
+    _fields_ = (("get_schema", _Fill), ("get_next", _Fill))
+
+
+class _Buffer:
+    """One of an Arrow array's buffers, which keeps that array alive."""
+
+    def __init__(self, owner: _Array, place: int, dtype: str, count: int) -> None:
+        self.owner = owner
+        data = (owner.buffers[place], True)
+        self.__array_interface__ = {"data": data, "typestr": "=" + dtype, "shape": (count,)}
+
+
+def _chunk(array: _Array, dtype: str) -> Column:
+    length, first = array.length, array.offset
+    if dtype == "null":
+        return Column(np.broadcast_to(np.nan, length), length)
+
+    def bitmap(place: int) -> Array:
+        return np.asarray(_Buffer(array, place, "u1", (first + length + 7) // 8))
+
+    valid = bitmap(0) if array.null_count and array.buffers[0] else None
+    if dtype == "bits":
+        return Column(bitmap(1), length, valid, first, packed=True)
+    values = np.asarray(_Buffer(array, 1, dtype, first + length))[first:]
+    return Column(values if values.flags.aligned else values.copy(), length, valid, first)
+
+
+def read_column(column: Any, name: Any, kind: object) -> list[Chunk]:
+    capsule = column.__arrow_c_stream__()
+    address = _pointer_in(capsule, b"arrow_array_stream")
+    stream, schema = _Stream.from_address(address), _Schema()
+    if (
+        stream.get_schema(address, byref(schema))
+        or schema.dictionary
+        or schema.format not in FORMATS
+    ):
+        raise not_numeric(name, kind)
+    chunks: list[Chunk] = []
+    while True:
+        array = _Array()
+        if stream.get_next(address, byref(array)):
+            raise ValueError(f"column {name!r} could not be read")
+        if not array.release:
+            return chunks
+        if array.length:
+            chunks.append(_chunk(array, FORMATS[schema.format]))
+
+
+def _cast_in_pieces(column: Any, to: Any) -> list[Chunk]:
+    def cut(start: int, stop: int) -> Column:
+        return Column(np.asarray(column[start:stop].cast(to)), stop - start)
+
+    return [Converted(len(column), cut, 16)]
+
+
+def pyarrow_column(column: Any, name: Any) -> list[Chunk]:
+    import pyarrow
+
+    if pyarrow.types.is_decimal(column.type):
+        return _cast_in_pieces(column, pyarrow.float64())
+    if isinstance(column.type, pyarrow.BaseExtensionType):
+        raise not_numeric(name, column.type)
+    return read_column(column, name, column.type)
+
+
+def from_pyarrow(x: Any, inputs: Inputs) -> Rows:
+    import pyarrow
+
+    table = x if isinstance(x, pyarrow.Table) else pyarrow.table(x)
+    names = table.column_names
+    columns = [pyarrow_column(table.column(k), names[k]) for k in positions(names, inputs)]
+    return from_chunks(columns, table.num_rows)
+
+
+def from_polars(x: Any, inputs: Inputs) -> Rows:
+    import polars
+
+    if isinstance(x, polars.LazyFrame):
+        raise TypeError("x is a lazy frame. Call collect() first, or score inside map_batches")
+    columns = []
+    for place in positions(x.columns, inputs):
+        series = x.to_series(place)
+        kind = series.dtype
+        if kind.is_decimal() or (kind.is_integer() and "128" in str(kind)):
+            columns.append(_cast_in_pieces(series, polars.Float64))
+        elif kind.is_numeric() or kind in (polars.Boolean, polars.Null):
+            columns.append(read_column(series, series.name, kind))
+        else:
+            raise not_numeric(series.name, kind)
+    return from_chunks(columns, x.height)
