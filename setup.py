@@ -25,7 +25,17 @@ FLAGS = (
     if MSVC
     else ["-O3", "-g0", "-ffp-contract=off", "-Wno-sign-compare"]
 )
-KERNEL_FLAGS = [] if MSVC else ["-fno-math-errno", "-fno-trapping-math", "-fno-wrapv"]
+KERNEL_FLAGS = (
+    ["/Zc:preprocessor"]
+    if MSVC
+    else [
+        "-fno-math-errno",
+        "-fno-trapping-math",
+        "-fno-wrapv",
+        "-fschedule-insns",
+        "-fsched-pressure",
+    ]
+)
 ALWAYS_INLINE = "__forceinline" if MSVC else "inline __attribute__((always_inline))"
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]

@@ -7,7 +7,7 @@ from helpers import assert_same_bits, network, output_of
 import fastneuron as fn
 
 KINDS = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "g", ">f4", ">i2"]
-SHAPES = [(1, 1), (3, 1), (11, 1), (45, 1), (45, 2), (21, 10, 3)]
+SHAPES = [(1, 1), (3, 1), (11, 1), (45, 1), (45, 2), (201, 1), (21, 10, 3)]
 
 
 def values(rng, shape, kind):

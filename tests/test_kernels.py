@@ -59,6 +59,17 @@ def test_very_wide_layers(compiled, dtype, rng, sizes):
         check_exactly(rng, dtype, rows, *sizes)
 
 
+@pytest.mark.parametrize("rows", [1, 2, 30])
+def test_big_layers_split_by_outputs(compiled, dtype, rng, rows):
+    model = network(rng, (700, 1001, 333), dtype)
+    x = rng.normal(size=(rows, 700))
+    fn.set_num_threads(1)
+    alone = model(x)
+    fn.set_num_threads(3)
+    for _ in range(30):  # only a burst of short calls wakes the helpers
+        assert_same_bits(model(x), alone)
+
+
 def test_sums_are_within_their_bound(compiled, dtype, rng):
     for inputs, outputs in [(3, 1), (16, 1), (100, 1), (1000, 1), (500, 7), (50, 40)]:
         weights = (rng.normal(size=(outputs, inputs)) * 10 ** rng.uniform(-3, 3, inputs)).astype(

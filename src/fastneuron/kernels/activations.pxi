@@ -1,9 +1,22 @@
 # The steps that need no weighted sum, applied to a tile or to one row.
 
+cdef enum:
+    TOGETHER = 4
+
+
 cdef inline void activate_each(Op op, const real* z, real* y, Py_ssize_t count,
                                real parameter) noexcept nogil:
     cdef vec alpha = vset(parameter)
     cdef Py_ssize_t i = 0
+    cdef vec several[TOGETHER]
+    cdef int v
+    # A formula is one long chain of dependent operations, so several are interleaved.
+    while i + TOGETHER * LANES <= count:
+        for v in range(TOGETHER):
+            several[v] = activation_of(op, vload(z + i + v * LANES), alpha)
+        for v in range(TOGETHER):
+            vstore(y + i + v * LANES, several[v])
+        i += TOGETHER * LANES
     while i + LANES <= count:
         vstore(y + i, activation_of(op, vload(z + i), alpha))
         i += LANES
@@ -12,11 +25,7 @@ cdef inline void activate_each(Op op, const real* z, real* y, Py_ssize_t count,
 
 
 cdef void activate(Op op, const real* z, real* y, Py_ssize_t count, real alpha) noexcept nogil:
-    # Unrolled, this stamps out one loop for each formula.
-    cdef int known
-    for known in range(LOG_SIGMOID + 1):
-        if op == known:
-            activate_each(<Op>known, z, y, count, alpha)
+    with_constant(op, LOG_SIGMOID, activate_each, z, y, count, alpha)
 
 
 cdef inline vec below_top(vec z, vec top) noexcept nogil:
@@ -150,22 +159,21 @@ cdef inline void prepare_row(const Step* step, const real* x, real* y) noexcept 
         k += LANES
 
 
-cdef Tile prepare(const Step* step, const Tile* x, real* into) noexcept nogil:
+cdef void prepare(const Step* step, const Tile* x, const Tile* y) noexcept nogil:
     cdef const real* p = <const real*>step.weights
-    cdef Py_ssize_t i, k, gap = step.weight_step
+    cdef Py_ssize_t i, k, gap = step.weight_step, vectors = y.step // LANES
+    cdef const real* values
+    cdef real* into
     cdef vec fill, low, high, mean
-    cdef Tile y
     if not x.by_columns:
-        y = row_tile(into, x.rows, x.width)
         for i in range(x.rows):
-            prefetch_span(<const char*>(x.data + i * x.step) + LOOKAHEAD, x.width * sizeof(real))
-            prepare_row(step, x.data + i * x.step, into + i * y.step)
-        return y
-    y = column_tile(into, x.rows, x.width)
+            if x.cold:
+                prefetch_ahead(x.data + i * x.step, x.width * sizeof(real))
+            prepare_row(step, x.data + i * x.step, y.data + i * y.step)
+        return
     for k in range(x.width):
         fill, low = vset(p[k]), vset(p[gap + k])
         high, mean = vset(p[2 * gap + k]), vset(p[3 * gap + k])
-        for i in range(y.step // LANES):
-            vstore(into + k * y.step + i * LANES,
-                   prepared(vload(x.data + k * x.step + i * LANES), fill, low, high, mean))
-    return y
+        values, into = x.data + k * x.step, y.data + k * y.step
+        for i in range(vectors):
+            vstore(into + i * LANES, prepared(vload(values + i * LANES), fill, low, high, mean))

@@ -12,13 +12,6 @@ cdef enum:
     PASS_DEPTH = 1024
 
 
-cdef struct Ahead:
-    # The next tile's input, fetched a little after each block so that memory works meanwhile.
-    const char* next
-    const char* end
-    double rate  # bytes for each vector FMA
-
-
 cdef struct Product:
     Py_ssize_t rows, columns, depth
     const real* a
@@ -34,7 +27,8 @@ cdef struct Product:
 
 
 cdef inline void multiply_block(int rows, int vectors, const Product* p, Py_ssize_t i,
-                                Py_ssize_t j) noexcept nogil:
+                                Py_ssize_t j, const char* fetch,
+                                Py_ssize_t fetch_step) noexcept nogil:
     cdef vec sums[BLOCK_ROWS][ROW_VECTORS]
     cdef vec loaded[ROW_VECTORS]
     cdef vec value
@@ -61,12 +55,17 @@ cdef inline void multiply_block(int rows, int vectors, const Product* p, Py_ssiz
     for _k in range(p.depth):
         for v in range(vectors):
             loaded[v] = vload(b + v // PARTS * p.b_strip_step + v % PARTS * LANES)
+            if rows > 1:
+                loaded[v] = pin(loaded[v])
         for m in range(rows):
             value = vset(a[m * p.a_row_step])
             for v in range(vectors):
                 sums[m][v] = vfma(value, loaded[v], sums[m][v])
         a += p.a_depth_step
         b += p.b_depth_step
+        if rows > 1:
+            prefetch_far(fetch)
+            fetch += fetch_step
 
     if p.relu:
         for m in range(rows):
@@ -80,15 +79,6 @@ cdef inline void multiply_block(int rows, int vectors, const Product* p, Py_ssiz
                 vstore(c + m * c_step + v * LANES, sums[m][v])
 
 
-cdef inline void fetch_ahead(Ahead* ahead, Py_ssize_t size) noexcept nogil:
-    cdef const char* position = ahead.next
-    cdef const char* stop = min(position + size, ahead.end)
-    while position < stop:
-        prefetch_far(position)
-        position += LINE
-    ahead.next = position
-
-
 cdef inline Py_ssize_t next_share(Py_ssize_t left, Py_ssize_t most) noexcept nogil:
     # The last two groups share evenly, since a very small one would leave the FMA units idle.
     return most if left >= 2 * most else left if left <= most else (left + 1) // 2
@@ -97,27 +87,23 @@ cdef inline Py_ssize_t next_share(Py_ssize_t left, Py_ssize_t most) noexcept nog
 cdef inline void multiply_group(int vectors, const Product* p, Py_ssize_t j,
                                 Ahead* ahead) noexcept nogil:
     cdef Py_ssize_t i = 0, rows
-    cdef Py_ssize_t fetch = <Py_ssize_t>(ahead.rate * (BLOCK_ROWS * vectors) * p.depth)
-    cdef int known
+    cdef Py_ssize_t fetch_step = min(<Py_ssize_t>(ahead.rate * (BLOCK_ROWS * vectors)) + 1, LINE)
     while i < p.rows:
         rows = next_share(p.rows - i, BLOCK_ROWS)
-        fetch_ahead(ahead, fetch)
-        for known in range(1, BLOCK_ROWS + 1):
-            if rows == known:
-                multiply_block(known, vectors, p, i, j)
+        if ahead.next >= ahead.end:
+            ahead.next, ahead.end, fetch_step = <const char*>p.a, NULL, 0
+        with_constant(rows, BLOCK_ROWS, multiply_block, vectors, p, i, j, ahead.next, fetch_step)
+        ahead.next += fetch_step * p.depth
         i += rows
 
 
 cdef void multiply_pass(const Product* p, Ahead* ahead) noexcept nogil:
     cdef Py_ssize_t done = 0, total = pieces(p.columns, LANES), vectors
-    cdef int known
     while done < total:
         # A group may not straddle strips unevenly.
         vectors = (next_share(total - done, BLOCK_VECTORS) if PARTS == 1
                    else min(total - done, BLOCK_VECTORS))
-        for known in range(1, BLOCK_VECTORS + 1):
-            if vectors == known:
-                multiply_group(known, p, done * LANES, ahead)
+        with_constant(vectors, BLOCK_VECTORS, multiply_group, p, done * LANES, ahead)
         done += vectors
 
 
@@ -154,20 +140,57 @@ cdef void chain(const Step* step, const Tile* x, const Tile* y, Ahead* ahead) no
             b_depth_step=x.step, c=y.data, c_step=y.step, start=<const real*>step.bias,
             start_step=1, start_is_scalar=True, relu=step.relu)
     else:
-        p = rows_product(step, x, y, min(y.step, round_up(y.width, LANES)))
+        # Padding, where rows have it, is cheaper to write than to skip.
+        p = rows_product(step, x, y, y.width if y.step % LANES else round_up(y.width, LANES))
     multiply(&p, ahead)
+
+
+cdef inline void multiply_row(int vectors, const Product* p, Py_ssize_t j) noexcept nogil:
+    multiply_block(1, vectors, p, 0, j, NULL, 0)
 
 
 cdef inline void chain_row(const Step* step, const real* values, real* into) noexcept nogil:
     cdef Tile x = row_tile(<real*>values, 1, step.inputs), y = row_tile(into, 1, step.outputs)
     cdef Product p = rows_product(step, &x, &y, y.step)
     cdef Py_ssize_t j = 0
-    cdef int known
     while j < y.step:
-        for known in range(1, ROW_VECTORS + 1):
-            if min((y.step - j) // LANES, ROW_VECTORS) == known:
-                multiply_block(1, known, &p, 0, j)
+        with_constant(min((y.step - j) // LANES, ROW_VECTORS), ROW_VECTORS, multiply_row, &p, j)
         j += ROW_VECTORS * LANES
+
+
+cdef struct SharedChain:
+    const Step* step
+    const Tile* x
+    const Tile* y
+    Py_ssize_t chunk_outputs
+
+
+cdef void chain_chunk(void* context, Py_ssize_t chunk, int _seat) noexcept nogil:
+    cdef const SharedChain* whole = <const SharedChain*>context
+    cdef Py_ssize_t first = chunk * whole.chunk_outputs
+    cdef Step step = whole.step[0]
+    cdef Tile y = whole.y[0]
+    cdef Ahead nothing = Ahead(NULL, NULL, 0)
+    y.data += first
+    y.width = step.outputs = min(whole.chunk_outputs, step.outputs - first)
+    step.bias = <const real*>step.bias + first
+    step.strips = <const real*>step.strips + first * step.inputs
+    if y.rows == 1:
+        chain_row(&step, whole.x.data, y.data)
+    else:
+        chain(&step, whole.x, &y, &nothing)
+
+
+cdef inline bint is_shared(const Step* step, const Team* team) noexcept nogil:
+    return (team and step.op == CHAIN
+            and step.inputs * step.outputs * sizeof(real) >= SHARED_LAYER_BYTES)
+
+
+cdef void share_chain(const Step* step, const Tile* x, const Tile* y,
+                      const Team* team) noexcept nogil:
+    cdef Py_ssize_t size = round_up(pieces(step.outputs, 2 * team.seats), 4 * STRIP)
+    cdef SharedChain whole = SharedChain(step, x, y, size)
+    team.share(chain_chunk, &whole, pieces(step.outputs, size), team.seats)
 
 
 cdef inline void narrow_singly(Py_ssize_t width, const real* x, const real* weights, real bias,
@@ -206,26 +229,21 @@ cdef inline void narrow_neuron_of(int width, const Step* step, const Tile* x,
     cdef int k
     if width <= 4 and row_step == width:
         # With a constant width the compiler vectorises this into whole-vector shuffles.
-        prefetch_span(<const char*>data + LOOKAHEAD, rows * width * sizeof(real))
         narrow_singly(width, data, <const real*>step.weights, bias, z, rows)
     elif width >= QUAD:
         for k in range(width):
             weights[k] = vset((<const real*>step.weights)[k])
         for group in range(pieces(rows, LANES)):
             i = min(group * LANES, rows - LANES)
-            prefetch_span(<const char*>(data + i * row_step) + LOOKAHEAD,
-                          LANES * width * sizeof(real))
+            if x.cold:
+                prefetch_ahead(data + i * row_step, LANES * width * sizeof(real))
             vstore(z + i, narrow_lanes(width, data + i * row_step, row_step, weights, vset(bias)))
 
 
-cdef inline bint is_narrow_neuron(const Step* step, const Tile* x) noexcept nogil:
-    return (step.outputs == 1 and not step.relu and not x.by_columns and x.rows >= LANES
-            and x.width <= STRIP and (x.width >= QUAD or x.step == x.width))
+cdef inline bint is_narrow_neuron(const Step* step, Py_ssize_t row_step) noexcept nogil:
+    return step.op == CHAIN and step.outputs == 1 and (step.inputs >= QUAD or row_step == step.inputs)
 
 
 cdef void narrow_neuron(const Step* step, const Tile* x, real* z) noexcept nogil:
     # Rows are turned into columns in registers, on their way into the sum.
-    cdef int known
-    for known in range(1, STRIP + 1):
-        if x.width == known:
-            narrow_neuron_of(known, step, x, z)
+    with_constant(x.width, STRIP // 2, narrow_neuron_of, step, x, z)

@@ -5,6 +5,7 @@ cdef enum:
     # a row would wait on each FMA in turn.
     LONG_STRIPS = 12
     MOST_WAYS = 4
+    SHORT_VECTORS = LONG_STRIPS - 1
     DOT_ROWS = (PARTS + 3) // PARTS  # four vectors of sums for each output
     DOT_OUTPUTS = REGISTERS // 8 + 1
     FOLD_BUFFER = 4096  # reals
@@ -15,10 +16,11 @@ cdef inline int ways_of(const Step* step) noexcept nogil:
 
 
 cdef inline vec halve(vec* sums, int count) noexcept nogil:
-    cdef int level, i
-    for level in range(1, 7):
-        for i in range(count >> level):
-            sums[i] = vadd(sums[i], sums[i + (count >> level)])
+    # One flat loop, since compilers leave nested ones of varying length rolled up.
+    cdef int i, half = count // 2
+    for i in range(count - 1, 0, -1):
+        sums[i - half] = vadd(sums[i - half], sums[i])
+        half = half // 2 if i == half else half
     return sums[0]
 
 
@@ -34,47 +36,77 @@ cdef inline vec fold_row(vec sums) noexcept nogil:
     return sums
 
 
+cdef inline vec fold_four(vec a, vec b, vec c, vec d, int count, int span) noexcept nogil:
+    # The first `count` vectors into one, by halvings that end with this span.
+    if count == 4:
+        return fold_pair(fold_pair(a, b, 2 * span), fold_pair(c, d, 2 * span), span)
+    return fold_pair(a, b, span) if count == 2 else a
+
+
+cdef inline vec fold_into_quads(const vec* sums, int step) noexcept nogil:
+    # Quad i of the result has what is left of sums[i * step].
+    return fold_four(sums[0], sums[1 % QUADS * step], sums[2 % QUADS * step],
+                     sums[3 % QUADS * step], QUADS, QUAD)
+
+
+cdef inline vec fold_quads(const vec* quads) noexcept nogil:
+    # Lane i of each quad of the result is the total of that quad in quads[i].
+    return fold_four(quads[0], quads[1 % QUAD], quads[2 % QUAD], quads[3 % QUAD], QUAD, 1)
+
+
 cdef inline vec fold_rows(const vec* sums) noexcept nogil:
     # Lane i of the result is the total of sums[i].
-    cdef vec v[LANES]
-    cdef int level, i
-    for i in range(LANES):
-        v[i] = sums[i % (LANES // QUAD) * QUAD + i // (LANES // QUAD)]
-    for level in range(1, 5):
-        for i in range(LANES >> level):
-            v[i] = fold_pair(v[2 * i], v[2 * i + 1], LANES >> level)
-    return v[0]
+    cdef vec quads[QUAD]
+    cdef int i
+    for i in range(QUAD):
+        quads[i] = fold_into_quads(sums + i, QUAD)
+    return fold_quads(quads)
 
 
-cdef inline void dot_block(int rows, int outputs, int ways, const real* x, Py_ssize_t row_step,
-                           const real* w, Py_ssize_t weight_step, Py_ssize_t width, vec* results,
-                           bint fetch) noexcept nogil:
+cdef inline vec load_cells(Kind kind, const char* row, Py_ssize_t k,
+                           Py_ssize_t lanes) noexcept nogil:
+    # For kinds other than `real`, a whole vector must be there to read.
+    cdef vec value
+    if kind == real_kind():
+        return vload(<const real*>row + k) if lanes == LANES else vload_part(<const real*>row + k, lanes)
+    if kind == UINT8 or kind == INT8:
+        value = vload_bytes(row + k, kind == INT8)
+    elif kind == FLOAT16:
+        value = vload_half(<const uint16_t*>row + k)
+    else:
+        value = vload_other(row + k * size_of(kind))
+    return value if lanes == LANES else vselect(vbits((1 << lanes) - 1), value, vset(0))
+
+
+cdef inline void dot_block(int rows, int outputs, int ways, Kind kind, const Step* step,
+                           const real* w, const char* x, Py_ssize_t row_bytes, bint cold,
+                           vec* results) noexcept nogil:
     # results[output * LANES + row] gets a vector whose lanes are still to be added up.
     cdef vec sums[DOT_ROWS][DOT_OUTPUTS][MOST_WAYS * PARTS]
     cdef vec value
     cdef int i, j, v, vectors = ways * PARTS
-    cdef Py_ssize_t k = 0, lanes
+    cdef Py_ssize_t k = 0, lanes, width = step.inputs, weight_step = step.weight_step
     for i in range(rows):
         for j in range(outputs):
             for v in range(vectors):
                 sums[i][j][v] = vset(0)
     while k + ways * STRIP <= width:
+        if cold:  # in address order, however many rows are being read
+            prefetch_ahead(x + rows * k * size_of(kind), rows * ways * STRIP * size_of(kind))
         for v in range(vectors):
             for i in range(rows):
-                if fetch and v % PARTS == 0:
-                    prefetch(<const char*>(x + rows * (k + v * LANES) + i * STRIP) + LOOKAHEAD)
-                value = vload(x + i * row_step + k + v * LANES)
+                value = pin(load_cells(kind, x + i * row_bytes, k + v * LANES, LANES))
                 for j in range(outputs):
                     sums[i][j][v] = vfma(value, vload(w + j * weight_step + k + v * LANES),
                                          sums[i][j][v])
         k += ways * STRIP
+    if cold:
+        prefetch_ahead(x + rows * k * size_of(kind), rows * (width - k) * size_of(kind))
     for v in range(vectors):
         lanes = min(width - k - v * LANES, LANES)
         if lanes > 0:
             for i in range(rows):
-                if fetch and v % PARTS == 0:
-                    prefetch(<const char*>(x + rows * (k + v * LANES) + i * STRIP) + LOOKAHEAD)
-                value = vload_part(x + i * row_step + k + v * LANES, lanes)
+                value = load_cells(kind, x + i * row_bytes, k + v * LANES, lanes)
                 for j in range(outputs):
                     sums[i][j][v] = vfma(value, vload(w + j * weight_step + k + v * LANES),
                                          sums[i][j][v])
@@ -83,22 +115,22 @@ cdef inline void dot_block(int rows, int outputs, int ways, const real* x, Py_ss
             results[j * LANES + i] = halve(sums[i][j], vectors)
 
 
-cdef inline void dot_group(int outputs, int ways, const Step* step, const Tile* x, const Tile* y,
-                           Py_ssize_t first_row, Py_ssize_t first_output) noexcept nogil:
+cdef inline void dot_group(int outputs, int ways, Kind kind, const Step* step, const Tile* x,
+                           const Tile* y, Py_ssize_t first_row,
+                           Py_ssize_t first_output) noexcept nogil:
     # One vector of rows.
     cdef vec results[DOT_OUTPUTS * LANES]
     cdef const real* w = <const real*>step.weights + first_output * step.weight_step
-    cdef const real* data = x.data + first_row * x.step
-    cdef Py_ssize_t i = 0, rows = min(x.rows - first_row, LANES)
+    cdef Py_ssize_t i = 0, rows = min(x.rows - first_row, LANES), row_bytes = x.step * size_of(kind)
+    cdef const char* data = <const char*>x.data + first_row * row_bytes
     cdef int j, together = DOT_ROWS if ways == 1 else 1
     while i + together <= rows:
-        dot_block(together, outputs, ways, data + i * x.step, x.step, w, step.weight_step,
-                  step.inputs, results + i, outputs == 1)
+        dot_block(together, outputs, ways, kind, step, w, data + i * row_bytes, row_bytes,
+                  outputs == 1 and x.cold, results + i)
         i += together
     while i < LANES:
         if together > 1 and i < rows:
-            dot_block(1, outputs, ways, data + i * x.step, 0, w, step.weight_step, step.inputs,
-                      results + i, False)
+            dot_block(1, outputs, ways, kind, step, w, data + i * row_bytes, 0, False, results + i)
         else:
             for j in range(outputs):
                 results[j * LANES + i] = vset(0)
@@ -109,21 +141,85 @@ cdef inline void dot_group(int outputs, int ways, const Step* step, const Tile* 
                     vset((<const real*>step.bias)[first_output + j])))
 
 
-cdef void dot_rows(const Step* step, const Tile* x, const Tile* y, Ahead* ahead) noexcept nogil:
-    cdef Py_ssize_t group, j, outputs
-    cdef int known
+cdef inline bint converts_in_dot(Kind kind) noexcept nogil:
+    # A neuron does so little with each value that storing a converted tile would double its time.
+    return kind <= INT8 and kind != BOOL or kind == UINT8
+
+
+cdef inline void any_neuron(Kind kind, const Step* step, const Tile* x,
+                            const Tile* y) noexcept nogil:
+    cdef Py_ssize_t group
+    if not converts_in_dot(kind):
+        return
     for group in range(pieces(x.rows, LANES)):
         if ways_of(step) == MOST_WAYS:
-            dot_group(1, MOST_WAYS, step, x, y, group * LANES, 0)
-            continue
+            dot_group(1, MOST_WAYS, kind, step, x, y, group * LANES, 0)
+        else:
+            dot_group(1, 1, kind, step, x, y, group * LANES, 0)
+
+
+cdef inline vec short_dot(int vectors, const real* x, const vec* weights,
+                          Py_ssize_t last_lanes) noexcept nogil:
+    cdef vec sums[PARTS]
+    cdef vec value
+    cdef int v
+    for v in range(PARTS):
+        sums[v] = vset(0)
+    for v in range(vectors):
+        value = vload(x + v * LANES) if v < vectors - 1 else vload_part(x + v * LANES, last_lanes)
+        sums[v % PARTS] = vfma(value, weights[v], sums[v % PARTS])
+    return halve(sums, PARTS)
+
+
+cdef inline vec short_quads(int vectors, const real* x, Py_ssize_t row_step, const vec* weights,
+                            Py_ssize_t last_lanes) noexcept nogil:
+    cdef vec a, b, c, d
+    a = short_dot(vectors, x, weights, last_lanes)
+    b = short_dot(vectors, x + 1 % QUADS * row_step, weights, last_lanes)
+    c = short_dot(vectors, x + 2 % QUADS * row_step, weights, last_lanes)
+    d = short_dot(vectors, x + 3 % QUADS * row_step, weights, last_lanes)
+    return fold_four(a, b, c, d, QUADS, QUAD)
+
+
+cdef inline void short_neuron(int vectors, const Step* step, const Tile* x, real* z) noexcept nogil:
+    # With so few vectors in a row, the weights stay in registers.
+    cdef vec weights[SHORT_VECTORS]
+    cdef vec quads[QUAD]
+    cdef vec bias = vset((<const real*>step.bias)[0])
+    cdef Py_ssize_t group, first, rows = x.rows, row_step = x.step
+    cdef Py_ssize_t last_lanes = x.width - (vectors - 1) * LANES
+    cdef const real* data = x.data
+    cdef bint cold = x.cold
+    cdef int i
+    for i in range(vectors):
+        weights[i] = vload(<const real*>step.weights + i * LANES)
+    for group in range(pieces(rows, LANES)):
+        first = min(group * LANES, rows - LANES)
+        for i in range(QUAD):
+            if cold:
+                prefetch_ahead(data + (first + i * QUADS) * row_step, QUADS * vectors * sizeof(vec))
+            quads[i] = short_quads(vectors, data + (first + i) * row_step, QUAD * row_step, weights,
+                                   last_lanes)
+        vstore(z + first, vadd(fold_quads(quads), bias))
+
+
+cdef void dot_neuron(const Step* step, const Tile* x, const Tile* y) noexcept nogil:
+    if x.kind == real_kind() and x.width <= SHORT_VECTORS * LANES and x.rows >= LANES:
+        clear_padding(y)
+        with_constant(pieces(x.width, LANES), SHORT_VECTORS, short_neuron, step, x, y.data)
+    else:
+        with_constant(x.kind, UINT8, any_neuron, step, x, y)
+
+
+cdef void dot_layer(const Step* step, const Tile* x, const Tile* y, Ahead* ahead) noexcept nogil:
+    cdef Py_ssize_t group, j, outputs
+    for group in range(pieces(x.rows, LANES)):
         j = 0
         while j < step.outputs:
             outputs = next_share(step.outputs - j, DOT_OUTPUTS)
-            if outputs > 1:
-                fetch_ahead(ahead, <Py_ssize_t>(ahead.rate * outputs * step.inputs))
-            for known in range(1, DOT_OUTPUTS + 1):
-                if outputs == known:
-                    dot_group(known, 1, step, x, y, group * LANES, j)
+            fetch_ahead(ahead, <Py_ssize_t>(ahead.rate * outputs * step.inputs))
+            with_constant(outputs, DOT_OUTPUTS, dot_group, 1, real_kind(), step, x, y,
+                          group * LANES, j)
             j += outputs
 
 
@@ -131,24 +227,21 @@ cdef inline void dot_row_group(int outputs, int ways, const Step* step, const re
                                Py_ssize_t first) noexcept nogil:
     cdef vec results[DOT_OUTPUTS * LANES]
     cdef int j
-    dot_block(1, outputs, ways, x, 0, <const real*>step.weights + first * step.weight_step,
-              step.weight_step, step.inputs, results, False)
+    cdef const real* w = <const real*>step.weights + first * step.weight_step
+    dot_block(1, outputs, ways, real_kind(), step, w, <const char*>x, 0, False, results)
     for j in range(outputs):
         z[first + j] = vfirst(fold_row(results[j * LANES])) + (<const real*>step.bias)[first + j]
 
 
 cdef inline void dot_row(const Step* step, const real* x, real* z) noexcept nogil:
     cdef Py_ssize_t j = 0, outputs
-    cdef int known
     vstore(z + round_up(step.outputs, LANES) - LANES, vset(0))
     if ways_of(step) == MOST_WAYS:
         dot_row_group(1, MOST_WAYS, step, x, z, 0)
         return
     while j < step.outputs:
         outputs = next_share(step.outputs - j, DOT_OUTPUTS)
-        for known in range(1, DOT_OUTPUTS + 1):
-            if outputs == known:
-                dot_row_group(known, 1, step, x, z, j)
+        with_constant(outputs, DOT_OUTPUTS, dot_row_group, 1, step, x, z, j)
         j += outputs
 
 

@@ -30,5 +30,6 @@ include "sparse.pxi"
 include "planner.pxi"
 include "executor.pxi"
 
-cdef Kernel table = Kernel(itemsize=sizeof(real), score_row=score_row, plan=make_plan, score=score)
+cdef Kernel table = Kernel(itemsize=sizeof(real), lanes=LANES, score_row=score_row, plan=make_plan,
+                           score=score)
 entry_points = PyCapsule_New(&table, NULL, NULL)

@@ -16,7 +16,13 @@ ctypedef fused number:
 cdef inline void convert_numbers(const number* x, Py_ssize_t step, Py_ssize_t count,
                                  real* into) noexcept nogil:
     cdef Py_ssize_t i
-    if step == sizeof(number):
+    if step == 1 and (number is uint8_t or number is int8_t):
+        # Compilers widen bytes in more steps than it takes.
+        for i in range(count // LANES):
+            vstore(into + i * LANES, vload_bytes(x + i * LANES, number is int8_t))
+        for i in range(count - count % LANES, count):
+            into[i] = <real>x[i]
+    elif step == sizeof(number):
         for i in range(count):
             into[i] = <real>x[i]
     else:
@@ -90,26 +96,6 @@ cdef inline void choose_by_bits(bint nulls, const uint8_t* bits, Py_ssize_t firs
         i += 1
 
 
-cdef Tile load_frame(const Source* source, Py_ssize_t start, Py_ssize_t rows, Py_ssize_t width,
-                     real* into) noexcept nogil:
-    cdef Tile tile = column_tile(into, rows, width)
-    cdef const Column* column
-    cdef Py_ssize_t k
-    if rows == 1:
-        tile = Tile(into, 1, width, 1, True)
-    clear_padding(&tile)
-    for k in range(width):
-        column = source.columns + k
-        if column.kind == BIT:
-            choose_by_bits(False, <const uint8_t*>column.data, column.first_bit + start, rows, into)
-        else:
-            load_run(column.kind, column.data + start * column.step, column.step, rows, into)
-        if column.valid:
-            choose_by_bits(True, column.valid, column.first_bit + start, rows, into)
-        into += tile.step
-    return tile
-
-
 cdef inline void load_run(Kind kind, const char* x, Py_ssize_t step, Py_ssize_t rows,
                           real* into) noexcept nogil:
     # There are too many columns for the processor's own prefetcher to follow.
@@ -118,35 +104,50 @@ cdef inline void load_run(Kind kind, const char* x, Py_ssize_t step, Py_ssize_t 
     convert(kind, x, step, rows, into)
 
 
+cdef void load_frame(const Source* source, Py_ssize_t start, Tile* tile) noexcept nogil:
+    cdef const Column* column
+    cdef real* into = tile.data
+    cdef Py_ssize_t k, rows = tile.rows
+    if rows == 1:
+        tile.step = 1
+    clear_padding(tile)
+    for k in range(tile.width):
+        column = source.columns + k
+        if column.kind == BIT:
+            choose_by_bits(False, <const uint8_t*>column.data, column.first_bit + start, rows, into)
+        else:
+            load_run(column.kind, column.data + start * column.step, column.step, rows, into)
+        if column.valid:
+            choose_by_bits(True, column.valid, column.first_bit + start, rows, into)
+        into += tile.step
+
+
 cdef inline bint runs_down_columns(const Source* source, Py_ssize_t width) noexcept nogil:
     return width == 1 or llabs(source.row_step) < llabs(source.column_step)
 
 
-cdef Tile load_matrix(const Source* source, Py_ssize_t start, Py_ssize_t rows, Py_ssize_t width,
-                      real* into) noexcept nogil:
+cdef void load_matrix(const Source* source, Py_ssize_t start, Tile* tile) noexcept nogil:
+    # The tile comes set up for columns.
     cdef const char* x = source.data + start * source.row_step
-    cdef Py_ssize_t i
-    cdef Tile tile
+    cdef Py_ssize_t i, rows = tile.rows, width = tile.width
     if rows > 1 and runs_down_columns(source, width):
-        tile = column_tile(into, rows, width)
-        clear_padding(&tile)
+        clear_padding(tile)
         for i in range(width):
             load_run(source.kind, x + i * source.column_step, source.row_step, rows,
-                     into + i * tile.step)
-        return tile
+                     tile.data + i * tile.step)
+        return
+    tile.step, tile.by_columns = width, False
     if source.row_step == width * source.column_step:
-        convert(source.kind, x, source.column_step, rows * width, into)
+        convert(source.kind, x, source.column_step, rows * width, tile.data)
     else:
         for i in range(rows):
             convert(source.kind, x + i * source.row_step, source.column_step, width,
-                    into + i * width)
-    return Tile(into, rows, width, width, False)
+                    tile.data + i * width)
 
 
-cdef inline Tile borrow_matrix(const Source* source, Py_ssize_t start, Py_ssize_t rows,
-                               Py_ssize_t width) noexcept nogil:
-    cdef real* x = <real*>(source.data + start * source.row_step)
-    cdef Py_ssize_t size = sizeof(real)
-    if source.column_step == size:
-        return Tile(x, rows, width, source.row_step // size, False)
-    return Tile(x, rows, width, source.column_step // size, True)
+cdef inline void borrow_matrix(const Source* source, Py_ssize_t start, Tile* tile) noexcept nogil:
+    cdef Py_ssize_t size = size_of(source.kind)
+    tile.data, tile.kind = <real*>(source.data + start * source.row_step), source.kind
+    tile.by_columns = source.column_step != size
+    tile.step = (source.column_step if tile.by_columns else source.row_step) // size
+    tile.cold = source.rows * tile.width * size > COLD_BYTES

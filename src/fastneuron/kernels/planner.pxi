@@ -4,7 +4,10 @@
 cdef enum:
     TILE_UNIT = 4 * STRIP  # rows: whole register blocks on every instruction set
     TILE_BYTES = 28 * 1024  # a step's input and output, to stay in the first-level cache
-    MOST_TILE_ROWS = 512
+    MOST_TILE_ROWS = 1024
+    # Columns are read in long runs, for as long as the tile stays in the second-level cache.
+    COLUMN_RUN = 256
+    COLUMN_TILE_BYTES = 448 * 1024
     # Weights beyond this come from the last-level cache for each tile, so tiles are taller.
     HEAVY_WEIGHT_BYTES = 512 * 1024
     TALL_TILE_ROWS = 192
@@ -53,51 +56,87 @@ cdef Py_ssize_t cheapest_turn(const Steps* steps, Py_ssize_t first, Py_ssize_t r
     return best
 
 
+cdef inline double count_weights(const Steps* steps) noexcept nogil:
+    cdef double count = 0
+    cdef Py_ssize_t i
+    for i in range(steps.count):
+        if steps.items[i].op >= CHAIN:
+            count += steps.items[i].inputs * steps.items[i].outputs
+    return count
+
+
+cdef inline Py_ssize_t rows_within(Py_ssize_t size, Py_ssize_t width, int unit) noexcept nogil:
+    return size // (width * <Py_ssize_t>sizeof(real)) // unit * unit
+
+
+cdef inline Py_ssize_t best_rows(const Steps* steps, Py_ssize_t width,
+                                 bint from_columns) noexcept nogil:
+    cdef Py_ssize_t rows = max(rows_within(TILE_BYTES // 2, width, TILE_UNIT), TILE_UNIT)
+    if from_columns:
+        rows = max(rows, min(rows_within(COLUMN_TILE_BYTES, width, TILE_UNIT), COLUMN_RUN))
+    elif steps.items.op == DOT and steps.widest <= 2:
+        # No weights to reuse: all that matters is that a converted tile stays near.
+        rows = max(rows_within(TILE_BYTES, width, LANES), LANES)
+    if count_weights(steps) * sizeof(real) > HEAVY_WEIGHT_BYTES:
+        rows = max(rows, TALL_TILE_ROWS)
+    return min(rows, MOST_TILE_ROWS)
+
+
+cdef inline bint can_borrow(const Source* source, const Step* first) noexcept nogil:
+    if source.kind == real_kind() and source.column_step == sizeof(real):
+        return True
+    # Otherwise only a neuron gains by it, and a buffer must have room for the last few rows.
+    if first.op < CHAIN or first.outputs > 1 or source.rows == 1:
+        return False
+    if not rows_within(MOST_BUFFER_BYTES, round_up(first.inputs, STRIP), STRIP):
+        return False
+    if source.kind == real_kind():
+        return source.row_step == sizeof(real)
+    return (first.op == DOT and converts_in_dot(source.kind)
+            and source.column_step == size_of(source.kind)
+            and source.row_step >= first.inputs * source.column_step)
+
+
 cdef void make_plan(Plan* plan) noexcept nogil:
     cdef const Steps* steps = plan.steps
     cdef const Source* source = plan.source
     cdef const Step* first = steps.items
-    cdef Py_ssize_t size = sizeof(real), i, weights = 0, rows, width
+    cdef Py_ssize_t size = sizeof(real), width, inputs = round_up(steps.inputs, STRIP)
     cdef bint from_columns = source.form == COLUMNS or (
         source.form == MATRIX and runs_down_columns(source, steps.inputs))
     cdef bint presummed = source.form == SPARSE and source.weights_by_input != NULL
     cdef bint neuron = first.op >= CHAIN and first.outputs == 1
-    cdef bint read_in_place
 
-    plan.borrow = source.form == MATRIX and source.kind == real_kind() and (
-        source.column_step == size or (source.row_step == size and neuron))
+    plan.borrow = source.form == MATRIX and can_borrow(source, first)
     if plan.borrow:
-        from_columns = source.column_step != size
-    plan.turn = cheapest_turn(steps, presummed, min(source.rows, TILE_UNIT), from_columns)
+        from_columns = source.column_step != size_of(source.kind)
+    plan.turn = steps.count
+    if not plan.team:
+        plan.turn = cheapest_turn(steps, presummed, min(source.rows, TILE_UNIT), from_columns)
     if first.op == DOT and not from_columns:
         plan.turn = max(plan.turn, 1)
     elif neuron:
         plan.turn = 0
-    read_in_place = presummed or (plan.borrow and first.op == DOT) or (
-        plan.borrow and first.op == CHAIN and plan.turn > 0)
-    width = round_up(max(steps.widest, 1 if read_in_place else steps.inputs), STRIP)
+    if source.rows == 1:
+        plan.turn = steps.count
 
-    for i in range(steps.count):
-        if steps.items[i].op >= CHAIN:
-            weights += steps.items[i].inputs * steps.items[i].outputs
-    rows = min(TILE_BYTES // (2 * width * size), MOST_TILE_ROWS) // TILE_UNIT * TILE_UNIT
-    if from_columns:
-        # Long runs down each column, for as long as the tile stays in the second-level cache.
-        rows = max(rows, min(16 * TILE_BYTES // (width * size), MOST_TILE_ROWS // 2)
-                   // TILE_UNIT * TILE_UNIT)
-    rows = max(rows, TALL_TILE_ROWS if weights * size > HEAVY_WEIGHT_BYTES else TILE_UNIT)
-    rows = min(rows, MOST_BUFFER_BYTES // (width * size) // STRIP * STRIP)
-    if read_in_place and from_columns:
-        # The ragged last rows are copied, so there must be room for a strip of them.
-        rows = min(rows, MOST_BUFFER_BYTES // (steps.inputs * size) // STRIP * rows)
-    if rows == 0 or source.rows == 1:
+    # The widest that a tile gets in a buffer.
+    width = steps.widest
+    if plan.turn > (first.op == DOT) or source.form == SPARSE and not neuron:
+        width = round_up(width, LANES)
+    if not presummed and not (plan.borrow and first.op >= CHAIN and (
+            plan.turn > 0 or from_columns or is_narrow_neuron(first, source.row_step // size))):
+        width = max(width, inputs)
+    plan.tile_rows = min(best_rows(steps, width, from_columns), round_up(source.rows, STRIP),
+                         rows_within(MOST_BUFFER_BYTES, width, LANES))
+    if plan.tile_rows == 0 or source.rows == 1:
         plan.tile_rows = 1
-        plan.borrow = plan.borrow and not from_columns
-        width = max(width, 1 if presummed or plan.borrow else round_up(steps.inputs, STRIP))
-        plan.scratch_bytes = 2 * width * size
-        return
-    plan.tile_rows = min(rows, round_up(source.rows, STRIP))
-    width *= plan.tile_rows
-    if read_in_place and from_columns:
-        width = max(width, steps.inputs * STRIP)
+    # A last few rows may be copied even where whole tiles are not.
+    width = max(round_up(width * plan.tile_rows, STRIP), round_up(steps.widest, STRIP),
+                inputs * LANES if plan.borrow and neuron and (plan.turn == 0 or source.kind != real_kind()) else 0)
     plan.scratch_bytes = 2 * width * size
+
+    plan.fetch_rate = 0
+    if (source.form == MATRIX and not from_columns and source.rows * source.row_step > COLD_BYTES
+            and source.row_step <= 2 * steps.inputs * source.column_step):
+        plan.fetch_rate = 1.1 * source.row_step * LANES / (1 + count_weights(steps))

@@ -31,7 +31,8 @@ cdef struct Steps:
 
 
 cdef enum Kind:
-    FLOAT16, FLOAT32, FLOAT64, BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64
+    FLOAT16 = 1
+    FLOAT32, FLOAT64, BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64
     BIT  # Arrow's booleans
 
 
@@ -77,19 +78,34 @@ cdef enum Fault:
     BAD_INDEX = 2
 
 
+ctypedef void (*Task)(void* context, Py_ssize_t chunk, int seat) noexcept nogil
+
+
+cdef struct Team:
+    # Runs a task on every chunk. It lets a few rows through a big layer be split by outputs.
+    void (*share)(Task task, void* context, Py_ssize_t chunks, int seats) noexcept nogil
+    int seats
+
+
+cdef enum:
+    SHARED_LAYER_BYTES = 512 * 1024  # of weights: a smaller layer is not worth splitting
+
+
 cdef struct Plan:
     const Steps* steps
     const Source* source
     Target target
+    const Team* team  # or NULL
     # The rest is filled in by Kernel.plan.
     Py_ssize_t tile_rows
     Py_ssize_t scratch_bytes  # for each thread
     Py_ssize_t turn  # the first step that runs on columns
     bint borrow  # tiles point into the source rather than copy it
+    double fetch_rate  # bytes of the next tile to prefetch for each vector FMA
 
 
 cdef struct Kernel:
-    Py_ssize_t itemsize
+    Py_ssize_t itemsize, lanes
     # One row of reals. `a` and `b` each hold the widest row, rounded up to whole strips.
     const void* (*score_row)(const Steps* steps, const void* x, void* a, void* b) noexcept nogil
     void (*plan)(Plan* plan) noexcept nogil

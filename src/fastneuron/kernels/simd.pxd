@@ -17,14 +17,20 @@ cdef extern from "simd/simd.h" nogil:
         REGISTERS
 
     real BY_PRECISION(double single, double twice)
+    # with_constant(n, most, f, *arguments) calls f(n, *arguments) for 1 <= n <= most <= 16. f is
+    # inlined once for each n, so its loops unroll and its arrays become registers.
+    void with_constant(Py_ssize_t n, int most, ...)
     void prefetch(const void* p)
     void prefetch_far(const void* p)  # into the second-level cache
 
+    vec pin(vec a)  # a in a register: GCC would otherwise load it again for each use
     vec vset(real a)
     vec vload(const real* p)
     vec vload_part(const real* p, Py_ssize_t n)  # touches n <= LANES reals; the rest are 0
     vec vload_quads(const real* p, Py_ssize_t step)  # quad i comes from p + i * step
     vec vload_half(const uint16_t* p)
+    vec vload_bytes(const void* p, bint is_signed)
+    vec vload_other(const void* p)  # from doubles if real is float, and the reverse
     void vstore(real* p, vec a)
     void vstore_part(real* p, vec a, Py_ssize_t n)
     void vstore_quads(real* p, Py_ssize_t step, vec a)

@@ -27,9 +27,9 @@ cdef inline bint sparse_dot(const index* columns, const real* values, Py_ssize_t
     return True
 
 
-cdef inline bint add_weight_rows(int vectors, const index* columns, const real* values,
+cdef inline void add_weight_rows(int vectors, const index* columns, const real* values,
                                  Py_ssize_t count, const real* weights, Py_ssize_t outputs,
-                                 size_t width, real* totals) noexcept nogil:
+                                 size_t width, real* totals, bint* sound) noexcept nogil:
     cdef vec sums[ROW_VECTORS]
     cdef Py_ssize_t i
     cdef int v
@@ -37,20 +37,20 @@ cdef inline bint add_weight_rows(int vectors, const index* columns, const real* 
         sums[v] = vload(totals + v * LANES)
     for i in range(count):
         if <size_t>columns[i] >= width:
-            return False
+            sound[0] = False
+            return
         for v in range(vectors):
             sums[v] = vfma(vset(values[i]), vload(weights + columns[i] * outputs + v * LANES),
                            sums[v])
     for v in range(vectors):
         vstore(totals + v * LANES, sums[v])
-    return True
 
 
 cdef inline bint add_entries(const index* columns, const real* values, Py_ssize_t count,
                              const real* weights, Py_ssize_t outputs, size_t width,
                              real* row) noexcept nogil:
     cdef Py_ssize_t j = 0
-    cdef int known
+    cdef bint sound = True
     if not weights:
         for j in range(count):
             if <size_t>columns[j] >= width:
@@ -60,13 +60,11 @@ cdef inline bint add_entries(const index* columns, const real* values, Py_ssize_
     if outputs == 1:
         return sparse_dot(columns, values, count, weights, width, row)
     while j < outputs:
-        for known in range(1, ROW_VECTORS + 1):
-            if min(pieces(outputs - j, LANES), ROW_VECTORS) == known:
-                if not add_weight_rows(known, columns, values, count, weights + j, outputs, width,
-                                       row + j):
-                    return False
+        with_constant(min(pieces(outputs - j, LANES), ROW_VECTORS), ROW_VECTORS,
+                      add_weight_rows[index], columns, values, count, weights + j, outputs, width,
+                      row + j, &sound)
         j += ROW_VECTORS * LANES
-    return True
+    return sound
 
 
 cdef bint add_sparse_rows(const index* starts, const Source* source, size_t width,
@@ -96,12 +94,13 @@ cdef bint add_sparse_rows(const index* starts, const Source* source, size_t widt
     return True
 
 
-cdef bint load_sparse(const Source* source, const Steps* steps, Py_ssize_t start, Py_ssize_t rows,
-                      real* into, Tile* tile) noexcept nogil:
+cdef bint load_sparse(const Source* source, const Steps* steps, Py_ssize_t start,
+                      Tile* tile) noexcept nogil:
     # Gives the first step's results where the source has its weights, and otherwise dense rows.
     cdef const Step* step = steps.items
     cdef const real* bias = <const real*>step.bias
-    cdef Py_ssize_t i, j
+    cdef real* into = tile.data
+    cdef Py_ssize_t i, j, rows = tile.rows
     cdef bint sound
     if not source.weights_by_input:
         tile[0] = row_tile(into, rows, steps.inputs)

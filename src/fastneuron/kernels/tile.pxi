@@ -7,12 +7,16 @@ cdef struct Tile:
     Py_ssize_t rows, width
     Py_ssize_t step  # from one row to the next, or one column to the next
     bint by_columns
+    Kind kind  # other than real only where a neuron borrows rows and converts as it reads
+    bint cold  # borrowed from a source too big for the cache, so worth prefetching
 
 
 cdef enum:
+    QUADS = LANES // QUAD
     LINE = 64
     # Bytes between a streaming loop's prefetch and its loads: enough to cover a trip to memory.
     LOOKAHEAD = 4096
+    COLD_BYTES = 1024 * 1024  # a bigger source does not stay in the second-level cache
 
 
 cdef inline Py_ssize_t pieces(Py_ssize_t count, Py_ssize_t size) noexcept nogil:
@@ -24,11 +28,11 @@ cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t size) noexcept nogi
 
 
 cdef inline Tile row_tile(real* data, Py_ssize_t rows, Py_ssize_t width) noexcept nogil:
-    return Tile(data, rows, width, round_up(width, LANES), False)
+    return Tile(data, rows, width, round_up(width, LANES), False, real_kind(), False)
 
 
 cdef inline Tile column_tile(real* data, Py_ssize_t rows, Py_ssize_t width) noexcept nogil:
-    return Tile(data, rows, width, round_up(rows, LANES), True)
+    return Tile(data, rows, width, round_up(rows, LANES), True, real_kind(), False)
 
 
 cdef inline Py_ssize_t extent(const Tile* tile) noexcept nogil:
@@ -44,3 +48,27 @@ cdef inline void prefetch_span(const void* start, Py_ssize_t size) noexcept nogi
 
 cdef inline Kind real_kind() noexcept nogil:
     return FLOAT32 if sizeof(real) == 4 else FLOAT64
+
+
+cdef inline void prefetch_ahead(const void* start, Py_ssize_t size) noexcept nogil:
+    prefetch_span(<const char*>start + LOOKAHEAD, size)
+
+
+cdef inline Py_ssize_t size_of(Kind kind) noexcept nogil:
+    return 8 if kind == FLOAT64 else 4 if kind == FLOAT32 else 2 if kind == FLOAT16 else 1
+
+
+cdef struct Ahead:
+    # The next tile's input, fetched a little at a time so that memory works while we compute.
+    const char* next
+    const char* end
+    double rate  # bytes for each vector FMA
+
+
+cdef inline void fetch_ahead(Ahead* ahead, Py_ssize_t size) noexcept nogil:
+    cdef const char* position = ahead.next
+    cdef const char* stop = min(position + size, ahead.end)
+    while position < stop:
+        prefetch_far(position)
+        position += LINE
+    ahead.next = position

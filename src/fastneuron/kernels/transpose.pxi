@@ -1,15 +1,17 @@
 # Moving values between a tile's two layouts, touching nothing outside either matrix.
 # A ragged edge is covered by a last block that overlaps the one before it.
 
+cdef inline void swap_runs(vec* a, vec* b, int span) noexcept nogil:
+    a[0], b[0] = vevens(a[0], b[0], span), vodds(a[0], b[0], span)
+
+
 cdef inline void transpose_quads(vec* v) noexcept nogil:
-    cdef vec mixed[QUAD]
-    cdef int i, _round
-    for _round in range(QUAD // 2):
-        for i in range(QUAD // 2):
-            mixed[i] = vevens(v[2 * i], v[2 * i + 1], 1)
-            mixed[QUAD // 2 + i] = vodds(v[2 * i], v[2 * i + 1], 1)
-        for i in range(QUAD):
-            v[i] = mixed[i]
+    if QUAD >= 2:
+        swap_runs(v, v + 1, 1)
+    if QUAD == 4:
+        swap_runs(v + 2, v + 3, 1)
+        swap_runs(v, v + 2, 1)
+        swap_runs(v + 1, v + 3, 1)
 
 
 cdef inline void load_columns(const real* x, Py_ssize_t row_step, vec* columns) noexcept nogil:
@@ -30,15 +32,33 @@ cdef inline void move_block(bint to_columns, real* by_row, Py_ssize_t row_step, 
             vstore(by_column + i * column_step, v[i])
     else:
         for i in range(QUAD):
-            v[i] = vload(by_column + i * column_step)
+            v[i] = pin(vload(by_column + i * column_step))
         transpose_quads(v)
         for i in range(QUAD):
             vstore_quads(by_row + i * row_step, QUAD * row_step, v[i])
 
 
-cdef inline void move_singly(bint to_columns, real* by_row, Py_ssize_t row_step, real* by_column,
-                             Py_ssize_t column_step, Py_ssize_t rows,
-                             Py_ssize_t width) noexcept nogil:
+cdef inline void move_square(const real* x, Py_ssize_t row_step, real* into,
+                             Py_ssize_t column_step) noexcept nogil:
+    # Four blocks at once for vectors of four quads, with a quarter of the loads.
+    cdef vec v[4][QUAD]
+    cdef int i, q
+    for i in range(QUAD):
+        for q in range(4):
+            v[q][i] = pin(vload(x + (q * QUAD + i) * row_step))
+        swap_runs(&v[0][i], &v[1][i], 2 * QUAD)
+        swap_runs(&v[2][i], &v[3][i], 2 * QUAD)
+        swap_runs(&v[0][i], &v[2][i], QUAD)
+        swap_runs(&v[1][i], &v[3][i], QUAD)
+    for q in range(4):
+        transpose_quads(v[q])
+        for i in range(QUAD):
+            vstore(into + ((q % 2 * 2 + q // 2) * QUAD + i) * column_step, v[q][i])
+
+
+cdef inline void move_singly(Py_ssize_t width, bint to_columns, real* by_row, Py_ssize_t row_step,
+                             real* by_column, Py_ssize_t column_step,
+                             Py_ssize_t rows) noexcept nogil:
     cdef Py_ssize_t i, k
     for i in range(rows):
         for k in range(width):
@@ -48,20 +68,32 @@ cdef inline void move_singly(bint to_columns, real* by_row, Py_ssize_t row_step,
                 by_row[i * row_step + k] = by_column[k * column_step + i]
 
 
-cdef inline void move(bint to_columns, real* by_row, Py_ssize_t row_step, real* by_column,
-                      Py_ssize_t column_step, Py_ssize_t rows, Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t group, block, i, k
+cdef inline void move_short_rows(int width, bint to_columns, real* by_row, real* by_column,
+                                 Py_ssize_t column_step, Py_ssize_t rows) noexcept nogil:
     # With a constant width the compiler vectorises the plain loop into whole-vector shuffles.
-    for k in range(1, 4):
-        if width == k and row_step == k:
-            move_singly(to_columns, by_row, k, by_column, column_step, rows, k)
-            return
+    move_singly(width, to_columns, by_row, width, by_column, column_step, rows)
+
+
+cdef inline void move(bint to_columns, real* by_row, Py_ssize_t row_step, real* by_column,
+                      Py_ssize_t column_step, Py_ssize_t rows, Py_ssize_t width,
+                      Ahead* ahead) noexcept nogil:
+    cdef Py_ssize_t group, block, i, k
+    cdef Py_ssize_t squares = width // LANES if to_columns and QUADS == 4 else 0
+    if width < 4 and row_step == width:
+        with_constant(width, 3, move_short_rows, to_columns, by_row, by_column, column_step, rows)
+        return
     if rows < LANES or width < QUAD:
-        move_singly(to_columns, by_row, row_step, by_column, column_step, rows, width)
+        move_singly(width, to_columns, by_row, row_step, by_column, column_step, rows)
         return
     for group in range(pieces(rows, LANES)):
         i = min(group * LANES, rows - LANES)
-        for block in range(pieces(width, QUAD)):
+        for block in range(squares):
+            fetch_ahead(ahead, LANES * sizeof(vec) // 2)
+            move_square(by_row + i * row_step + block * LANES, row_step,
+                        by_column + block * LANES * column_step + i, column_step)
+        for block in range(squares * QUADS, pieces(width, QUAD)):
+            if to_columns:
+                fetch_ahead(ahead, QUAD * sizeof(vec) // 2)
             k = min(block * QUAD, width - QUAD)
             move_block(to_columns, by_row + i * row_step + k, row_step,
                        by_column + k * column_step + i, column_step)
@@ -70,7 +102,7 @@ cdef inline void move(bint to_columns, real* by_row, Py_ssize_t row_step, real* 
 cdef void write_rows(const Tile* x, real* into, Py_ssize_t row_step) noexcept nogil:
     cdef Py_ssize_t i
     if x.by_columns:
-        move(False, into, row_step, x.data, x.step, x.rows, x.width)
+        move(False, into, row_step, x.data, x.step, x.rows, x.width, NULL)
     else:
         for i in range(x.rows):
             memcpy(into + i * row_step, x.data + i * x.step, x.width * sizeof(real))
@@ -84,17 +116,11 @@ cdef inline void clear_padding(const Tile* tile) noexcept nogil:
             vstore(tile.data + (i + 1) * tile.step - LANES, vset(0))
 
 
-cdef Tile transposed(const Tile* x, real* into) noexcept nogil:
-    cdef Tile y
-    if x.by_columns:
-        y = row_tile(into, x.rows, x.width)
-        clear_padding(&y)
-        if x.width >= LANES:  # loading quads is cheaper than storing them
-            move(True, x.data, x.step, into, y.step, x.width, x.rows)
-        else:
-            write_rows(x, into, y.step)
+cdef void transpose(const Tile* x, const Tile* y, Ahead* ahead) noexcept nogil:
+    clear_padding(y)
+    if y.by_columns:
+        move(True, x.data, x.step, y.data, y.step, x.rows, x.width, ahead)
+    elif x.width >= LANES:  # loading quads is cheaper than storing them
+        move(True, x.data, x.step, y.data, y.step, x.width, x.rows, ahead)
     else:
-        y = column_tile(into, x.rows, x.width)
-        clear_padding(&y)
-        move(True, x.data, x.step, into, y.step, x.rows, x.width)
-    return y
+        write_rows(x, y.data, y.step)

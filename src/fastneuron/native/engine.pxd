@@ -7,7 +7,8 @@ cdef class Program:
     cdef const Kernel* kernel
     cdef Step* items
     cdef Steps steps
-    cdef double row_nanoseconds
+    cdef double row_nanoseconds, call_nanoseconds  # estimates: for each row, and the least
+    cdef bint heavy  # most weights are in layers that threads can share by outputs
     cdef object packed  # owns the memory that `items` points to
     cdef cnp.ndarray labels
 

@@ -4,11 +4,11 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_RawFree, PyMem_RawMalloc
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport int64_t, uint8_t, uintptr_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t, uintptr_t
 
 from ..kernels.program cimport *
 from . cimport pool
-from .system cimport has_avx2, has_avx512, shared_read, shared_swap
+from .system cimport has_avx2, has_avx512, nanoseconds, shared_read, shared_swap
 
 import numpy as np
 
@@ -28,9 +28,16 @@ OPS = {
 
 cdef enum:
     # In nanoseconds of estimated work.
+    SHORTEST_WITHOUT_GIL = 20000  # taking it back can mean waiting for another thread
+    SHORTEST_CHUNK = 1500
     LONGEST_CHUNK = 50000
-    SIGNAL_INTERVAL = 20000000
-    CHUNKS_A_SEAT = 4
+    FIRST_SPAN = 5000000
+    SIGNAL_INTERVAL = 100000000
+    # Counts.
+    CHUNKS_A_SEAT = 16
+    MOST_OUTPUT_SHARES = 64
+    SPAN_UNIT = 384  # rows
+    SCRATCH_GAP = 16384  # bytes, or one core's prefetcher takes lines that the next is writing
 
 
 def cpu_features():
@@ -74,33 +81,57 @@ cdef void score_chunk(void* context, Py_ssize_t chunk, int seat) noexcept nogil:
     cdef Fault fault
     if not shared_read(&job.fault):
         fault = job.kernel.score(&job.plan, start, min(start + job.chunk_rows, job.stop),
-                                 job.scratch + seat * job.plan.scratch_bytes)
+                                 job.scratch + seat * (job.plan.scratch_bytes + SCRATCH_GAP))
         if fault:
             shared_swap(&job.fault, fault)
 
 
-cdef int score_span(Job* job, double duration) except -1:
-    cdef Py_ssize_t rows = job.stop - job.start, tile = job.plan.tile_rows, chunks
-    cdef bint brief = duration < pool.SHORT_WORK
-    cdef int seats = 1 if brief else pool.reserve(duration, (rows + 15) // 16)
-    cdef char* memory = <char*>PyMem_RawMalloc(seats * job.plan.scratch_bytes + 64)
-    job.scratch = memory + (-<uintptr_t>memory & 63)
+cdef Py_ssize_t rows_in_chunk(Py_ssize_t rows, Py_ssize_t tile, double duration,
+                              int seats) noexcept nogil:
+    cdef double chunk_time = min(duration / (CHUNKS_A_SEAT * seats), LONGEST_CHUNK)
+    cdef Py_ssize_t size = max(<Py_ssize_t>(rows * max(chunk_time, SHORTEST_CHUNK) / duration), tile)
+    # Every seat gets the same number of chunks, all of much the same size.
+    cdef Py_ssize_t chunks = (rows + size * seats - 1) // (size * seats) * seats
+    cdef Py_ssize_t unit = tile if size >= 4 * tile else 16 if rows >= 16 * seats else 1
+    return (rows + chunks * unit - 1) // (chunks * unit) * unit
+
+
+cdef void run_span(Job* job, double duration, int seats) noexcept nogil:
+    cdef Py_ssize_t rows = job.stop - job.start
     job.chunk_rows = rows
-    if seats > 1:
-        chunks = max(<Py_ssize_t>(duration / LONGEST_CHUNK), CHUNKS_A_SEAT * seats)
-        if rows < tile * seats:
-            tile = (rows + 16 * seats - 1) // (16 * seats) * 16
-        job.chunk_rows = max(rows // chunks // tile, 1) * tile
-    if brief and memory:
+    if seats == 1 or job.plan.team:
         score_chunk(job, 0, 0)
-    elif not brief:
+    else:
+        job.chunk_rows = rows_in_chunk(rows, job.plan.tile_rows, duration, seats)
+        pool.share(score_chunk, job, (rows + job.chunk_rows - 1) // job.chunk_rows, seats)
+
+
+cdef int score_span(Job* job, double duration, bint heavy) except -1:
+    cdef Py_ssize_t rows = job.stop - job.start, size
+    cdef bint shared = duration >= pool.SHORTEST_SHARED
+    cdef Team team = Team(pool.share, 1)
+    cdef char* memory
+    if shared:
+        team.seats = pool.reserve(duration, MOST_OUTPUT_SHARES if heavy else (rows + 5) // 6)
+    # With few rows, it is better for each thread to read part of the weights than all of them.
+    job.plan.team = &team if heavy and team.seats > 1 and rows <= 48 * team.seats else NULL
+    job.kernel.plan(&job.plan)
+    size = job.plan.scratch_bytes
+    size += 0 if job.plan.team else (team.seats - 1) * (size + SCRATCH_GAP)
+    memory = <char*>PyMem_RawMalloc(size + 64)
+    job.scratch = memory + (-<uintptr_t>memory & 63)
+    if memory and duration < SHORTEST_WITHOUT_GIL:
+        run_span(job, duration, team.seats)
+    elif memory:
         with nogil:
-            if memory:
-                pool.spread(score_chunk, job, (rows + job.chunk_rows - 1) // job.chunk_rows, seats)
-            pool.release(seats)
+            run_span(job, duration, team.seats)
+    if shared:
+        pool.release(team.seats)
     if not memory:
-        raise MemoryError(f"no room for {seats * job.plan.scratch_bytes} bytes of scratch space")
+        raise MemoryError(f"no room for {size} bytes of scratch space")
     PyMem_RawFree(memory)
+    if job.fault:
+        raise undecided() if job.fault == UNDECIDED else malformed_sparse()
     return 0
 
 
@@ -110,7 +141,7 @@ cdef class Program:
 
     def __cinit__(self, entry_points, packed, cnp.ndarray labels):
         cdef Step* step
-        cdef double work = 0
+        cdef double work = 0, size, weight_bytes = 0, shared_bytes = 0
         self.kernel = <const Kernel*>PyCapsule_GetPointer(entry_points, NULL)
         self.packed, self.labels = packed, labels
         self.items = <Step*>PyMem_Calloc(len(packed), sizeof(Step))
@@ -126,44 +157,53 @@ cdef class Program:
                 step.weights, step.weight_step = address(item.weights), item.weights.shape[1]
             self.steps.outputs = step.outputs
             self.steps.widest = max(self.steps.widest, step.outputs)
-            work += step.outputs * <double>(step.inputs + 4 if step.op >= CHAIN else 16)
-        # Roughly, on a fast core: only its order of magnitude matters.
-        self.row_nanoseconds = (work + 8 * self.steps.inputs) * self.kernel.itemsize / 450
+            if step.op >= CHAIN:
+                size = step.inputs * step.outputs * self.kernel.itemsize
+                weight_bytes += size
+                shared_bytes += size if step.op == CHAIN and size >= SHARED_LAYER_BYTES else 0
+                work += step.outputs * (step.inputs + 3.0)
+            else:
+                work += step.outputs * (3.0 if step.op == PREPARE else 12.0)
+        self.heavy = shared_bytes > 0.7 * weight_bytes
+        # Roughly, on a fast core: two vector FMAs a cycle, and weights from the second-level cache.
+        self.row_nanoseconds = (work + 2 * self.steps.inputs) / (8 * self.kernel.lanes)
+        self.call_nanoseconds = weight_bytes / 200
 
     def __dealloc__(self):
         PyMem_Free(self.items)
 
     cdef int score(self, const Source* source, char* out) except -1:
         cdef Job job
-        cdef double row_time = self.row_nanoseconds
-        cdef Py_ssize_t span
+        cdef double span, row_time = self.row_nanoseconds, call_time = self.call_nanoseconds
+        cdef uint64_t began
         if source.rows == 0:
             return 0
         job.kernel, job.fault, job.stop = self.kernel, NO_FAULT, 0
         job.plan.steps, job.plan.source = &self.steps, source
         job.plan.target = Target(out, self.steps.outputs, <const char*>address(self.labels),
                                  0 if self.labels is None else cnp.PyArray_ITEMSIZE(self.labels))
-        self.kernel.plan(&job.plan)
         if source.form == SPARSE and source.weights_by_input:
-            row_time = self.sparse_row_nanoseconds(source)
-        span = source.rows
-        if span * row_time > SIGNAL_INTERVAL:
-            span = max(<Py_ssize_t>(SIGNAL_INTERVAL / row_time) // job.plan.tile_rows, 1)
-            span *= job.plan.tile_rows * pool.fastneuron_get_num_threads()
-        while True:
-            job.start, job.stop = job.stop, min(job.stop + span, source.rows)
-            score_span(&job, (job.stop - job.start) * row_time)
-            if job.fault:
-                raise undecided() if job.fault == UNDECIDED else malformed_sparse()
-            if job.stop == source.rows:
-                return 0
+            row_time, call_time = self.sparse_row_nanoseconds(source), 0
+        if source.rows * row_time <= FIRST_SPAN:
+            job.start, job.stop = 0, source.rows
+            return score_span(&job, max(source.rows * row_time, call_time), self.heavy)
+        # A long call stops now and then to look for Ctrl-C. Spans are sized by the clock, since
+        # the estimate knows nothing of threads, or of rows that are still on disk.
+        span = FIRST_SPAN / row_time
+        while job.stop < source.rows:
+            job.start = job.stop
+            job.stop = min(job.start + (<Py_ssize_t>span // SPAN_UNIT + 1) * SPAN_UNIT, source.rows)
+            began = nanoseconds()
+            score_span(&job, (job.stop - job.start) * row_time, self.heavy)
+            span *= min(SIGNAL_INTERVAL / (1.0 + (nanoseconds() - began)), 50)
             PyErr_CheckSignals()
+        return 0
 
     cdef double sparse_row_nanoseconds(self, const Source* source) noexcept:
         cdef const Step* first = self.items
-        cdef double dense_share = <double>first.inputs * (first.outputs + 8)
+        cdef double dense_work = first.inputs * (first.outputs + 2.0)
         cdef double entries = <double>source.stored / source.rows
-        return (self.row_nanoseconds - dense_share * self.kernel.itemsize / 450
+        return (self.row_nanoseconds - dense_work / (8 * self.kernel.lanes)
                 + (entries + 4) * (0.5 + first.outputs / 32.0))
 
     cdef int score_matrix(self, cnp.ndarray x, Source source, char* out) except -1:
@@ -173,7 +213,7 @@ cdef class Program:
         cdef cnp.npy_intp strides[3]
         if self.steps.inputs == 1:
             source.column_step = cnp.PyArray_ITEMSIZE(x)
-        if source.rows * self.row_nanoseconds >= pool.SHORT_WORK:
+        if source.rows * self.row_nanoseconds >= SHORTEST_WITHOUT_GIL:
             # A view of each cell's bytes serves every dtype. Short calls cannot afford one.
             shape = [source.rows, self.steps.inputs, cnp.PyArray_ITEMSIZE(x)]
             strides = [source.row_step, source.column_step, 1]

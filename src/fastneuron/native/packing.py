@@ -33,7 +33,7 @@ def sums_as_dot(outputs: int, inputs: int, strip: int) -> bool:
 
     This fixes the order of a layer's sums, so changing it changes the bits of saved models.
     """
-    return outputs <= 2 * strip and inputs > strip * outputs
+    return outputs <= 2 * strip and inputs > (strip * outputs if outputs > 1 else strip // 2)
 
 
 class Packed:
@@ -95,7 +95,7 @@ def pack(steps: Sequence[Step]) -> list[Packed]:
         elif isinstance(step, Prepare):
             result.append(Packed("prepare", step.width, step.width))
             result[-1].weights = padded(np.stack([step.fill, step.low, step.high, step.mean]))
-        elif step.name == "relu" and result[-1].op == "chain":
+        elif step.name == "relu" and result[-1].op == "chain" and result[-1].outputs > 1:
             result[-1].relu = True
         elif step.name != "identity":
             result.append(_pack_apply(step, result[-1].outputs))

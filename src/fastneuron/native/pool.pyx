@@ -17,9 +17,10 @@ from .system cimport (nanoseconds, shared_add, shared_read, shared_replace, shar
 cdef enum:
     MOST_SEATS = 256
     OPEN = 1 << 30
-    # In nanoseconds. A helper stays awake this long after a job, since waking takes about as long.
-    LINGER = 100000
-    SHARE = 3000  # the least work that is worth another thread
+    # The rest are in nanoseconds.
+    SHARE = SHORTEST_SHARED // 2  # the least work that is worth another thread, if that is awake
+    WAKING = 100000  # about how long a sleeping helper takes to start
+    LEAST_LINGER = 20000
 
 
 cdef struct Seat:
@@ -37,10 +38,12 @@ cdef struct Pool:
     Task task
     void* context
     int job_seats
+    uint64_t linger  # how long helpers stay awake after this job
     char own_cache_lines[96]
     int64_t reserved
     int helpers
     uint64_t last_release
+    double burst  # the work done since the last pause between calls
 
 
 cdef Pool pool
@@ -128,7 +131,7 @@ cdef void serve(void* argument) noexcept nogil:
             seen = shared_read(&pool.generation)
             if join_job(own - pool.seats):
                 last_useful = nanoseconds()
-        elif nanoseconds() - last_useful < LINGER:
+        elif nanoseconds() - last_useful < pool.linger:
             spin_pause()
         else:
             shared_swap(&own.asleep, 1)
@@ -154,13 +157,17 @@ cdef bint start_helper() noexcept:
 cdef int reserve(double duration, Py_ssize_t chunks) noexcept:
     """Return how many threads may share work of about this many nanoseconds."""
     cdef int seats = <int>min(<double>min(limit, chunks), duration / SHARE)
+    cdef uint64_t linger = <uint64_t>min(LEAST_LINGER + duration, WAKING)
     if seats < 2 or is_alone:
         return 1
-    # A lone short call would be over before a helper woke. One in a burst wakes it for the next.
-    if duration < LINGER and nanoseconds() - pool.last_release > LINGER:
+    # A lone short call would be over before a helper woke, but a burst of them can use one.
+    if nanoseconds() - pool.last_release > linger:
+        pool.burst = 0
+    pool.burst += duration
+    if pool.burst < WAKING or shared_swap(&pool.reserved, 1):
         return 1
-    if shared_swap(&pool.reserved, 1):
-        return 1
+    if pool.linger != linger:
+        pool.linger = linger
     while pool.helpers + 1 < seats and start_helper():
         pass
     if not pool.helpers:
@@ -168,13 +175,7 @@ cdef int reserve(double duration, Py_ssize_t chunks) noexcept:
     return min(seats, pool.helpers + 1)
 
 
-cdef void release(int seats) noexcept nogil:
-    pool.last_release = nanoseconds()
-    if seats > 1:
-        shared_swap(&pool.reserved, 0)
-
-
-cdef void spread(Task task, void* context, Py_ssize_t chunks, int seats) noexcept nogil:
+cdef void share(Task task, void* context, Py_ssize_t chunks, int seats) noexcept nogil:
     """Run the task on every chunk, on the seats that `reserve` gave."""
     cdef Py_ssize_t i
     cdef uint64_t closed
@@ -192,7 +193,14 @@ cdef void spread(Task task, void* context, Py_ssize_t chunks, int seats) noexcep
     shared_add(&pool.gate, -OPEN)
     closed = nanoseconds()
     while shared_read(&pool.gate):
-        if nanoseconds() - closed < LINGER:
+        if nanoseconds() - closed < WAKING:
             spin_pause()
         else:
             yield_core()
+
+
+cdef void release(int seats) noexcept nogil:
+    """Follows every `reserve`."""
+    pool.last_release = nanoseconds()
+    if seats > 1:
+        shared_swap(&pool.reserved, 0)

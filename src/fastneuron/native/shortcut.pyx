@@ -18,6 +18,7 @@ from libc.string cimport memcpy
 
 from ..kernels.program cimport FLOAT32, FLOAT64, MATRIX, Kind, Source
 from .engine cimport Program, kind_of
+from .pool cimport SHORTEST_SHARED
 
 cnp.import_array()
 
@@ -59,7 +60,7 @@ cdef class Route:
         self.kind = FLOAT32 if program.kernel.itemsize == 4 else FLOAT64
         self.type_number = cnp.NPY_FLOAT if self.kind == FLOAT32 else cnp.NPY_DOUBLE
         self.fits_stack = (program.steps.widest * program.kernel.itemsize <= ROW_BYTES
-                           and program.row_nanoseconds < 1000
+                           and program.call_nanoseconds < SHORTEST_SHARED
                            and not (keeps_axis and labels is not None))
 
     cdef inline cnp.ndarray new_result(self, int axes, cnp.npy_intp* shape):

@@ -21,6 +21,9 @@ OP vec vload(const real *p) { return V(loadu)(p); }
 OP vec vload_part(const real *p, ptrdiff_t n) { return V(maskz_loadu)(first_lanes(n), p); }
 OP vec vload_quads(const real *p, ptrdiff_t step) { return from_floats(_mm512_insertf32x4(_mm512_insertf32x4(_mm512_insertf32x4(_mm512_castps128_ps512(QUAD_AT(p)), QUAD_AT(p + step), 1), QUAD_AT(p + 2 * step), 2), QUAD_AT(p + 3 * step), 3)); }
 OP vec vload_half(const uint16_t *p) { return BY_PRECISION(_mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)p)), _mm512_cvtps_pd(_mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)p)))); }
+#define WIDEN(kind, p) BY_PRECISION(_mm512_cvtepi32_ps(_mm512_cvt##kind##_epi32(_mm_loadu_si128(p))), _mm512_cvtepi64_pd(_mm512_cvt##kind##_epi64(_mm_loadl_epi64(p))))
+OP vec vload_bytes(const void *p, int is_signed) { return is_signed ? WIDEN(epi8, p) : WIDEN(epu8, p); }
+OP vec vload_other(const void *p) { return BY_PRECISION(_mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(_mm512_loadu_pd(p))), _mm512_cvtpd_ps(_mm512_loadu_pd((const double *)p + 8)), 1), _mm512_cvtps_pd(_mm256_loadu_ps(p))); }
 OP void vstore(real *p, vec a) { V(storeu)(p, a); }
 OP void vstore_part(real *p, vec a, ptrdiff_t n) { V(mask_storeu)(p, first_lanes(n), a); }
 OP void vstore_quads(real *p, ptrdiff_t step, vec a) { PUT_QUAD(p, a, 0), PUT_QUAD(p + step, a, 1), PUT_QUAD(p + 2 * step, a, 2), PUT_QUAD(p + 3 * step, a, 3); }

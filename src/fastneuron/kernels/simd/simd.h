@@ -31,6 +31,16 @@ typedef double real;
 #define prefetch_far(p) ((void)(p))
 #endif
 
+#if defined(__GNUC__) && defined(__AVX2__)
+#define pin(a) __extension__({ vec pinned = a; __asm__("" : "+v"(pinned)); pinned; })
+#else
+#define pin(a) (a)
+#endif
+
+#define CASE(n, most, f, ...) case n: if (n <= (most)) f(n, __VA_ARGS__); break;
+#define CASES(n, ...) CASE(n, __VA_ARGS__) CASE(n + 1, __VA_ARGS__) CASE(n + 2, __VA_ARGS__) CASE(n + 3, __VA_ARGS__)
+#define with_constant(n, ...) switch ((int)(n)) { CASES(1, __VA_ARGS__) CASES(5, __VA_ARGS__) CASES(9, __VA_ARGS__) CASES(13, __VA_ARGS__) }
+
 #include SIMD_HEADER
 
 #define STRIP ((int)(64 / sizeof(real)))

@@ -1,0 +1,1 @@
+"""The comparison with other libraries. Run `python -m bench --help`."""

@@ -1,0 +1,157 @@
+"""What is timed, and the ratio that each case should reach."""
+
+import random
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from .workload import Workload
+
+ACTIVATIONS = (
+    "identity", "step", "unit_step", "sigmoid", "tanh", "relu", "leaky_relu", "elu", "softplus",
+    "silu", "gelu", "gelu_tanh", "exp", "modified_huber", "softmax", "log_softmax",
+)  # fmt: skip
+# Forms of input that have their own target against the fastest library.
+FORM_TARGETS = {
+    "list": 2, "dict": 2, "uint8": 5, "int8": 5, "float16": 15, "pandas": 3, "polars": 3, "csr": 2,
+}  # fmt: skip
+FORMS = ("array", "fortran", *FORM_TARGETS)
+
+
+@dataclass(frozen=True)
+class Case:
+    sizes: tuple[int, ...]
+    rows: int
+    dtype: str = "float32"
+    hidden: str = "relu"
+    last: str = "sigmoid"
+    form: str = "array"
+    threads: int = 1
+
+    @property
+    def name(self):
+        activations = f"{self.hidden}/{self.last}" if len(self.sizes) > 2 else self.last
+        parts = ["-".join(map(str, self.sizes)), f"x{self.rows:,}", activations]
+        parts += [self.form] * (self.form != "array")
+        return " ".join([*parts, f"f{self.dtype[-2:]}", f"{self.threads}t"])
+
+    def workload(self):
+        return Workload(self)
+
+    @property
+    def weights(self):
+        return sum(inputs * outputs for inputs, outputs in pairwise(self.sizes))
+
+    @property
+    def targets(self):
+        """The ratio to reach against each peer by name, and against any other under "library"."""
+        library, numba = self._dense_targets()
+        if self.form == "float16":
+            return {"numpy": 15, "library": 1}
+        if self.form in ("list", "dict"):
+            numba = 2
+        return {"library": FORM_TARGETS.get(self.form, library), "numba": numba}
+
+    def _dense_targets(self):
+        neuron, small = self.sizes[1:] == (1,), self.weights <= 10_000
+        if neuron and self.rows == 1 and self.sizes[0] <= 100:
+            return 5, 2
+        if neuron:
+            return (3, 3) if self.sizes[0] <= 16 else (2, 2)
+        if self.rows == 1:
+            return (15, 1.5) if small else (3, 1.5)
+        return (4, 2) if small and self.rows <= 64 else (2, 2)
+
+
+def case(sizes, rows, **options):
+    return Case(tuple(map(int, sizes.split("-"))), rows, **options)
+
+
+def dense():
+    rows_by_shape = {
+        "1-1": [1, 1_000_000],
+        "3-1": [1, 100, 10_000, 10_000_000],
+        "16-1": [10_000],
+        "30-1": [2_000_000],
+        "64-1": [1],
+        "100-1": [1000],
+        "768-1": [100_000],
+        "4096-1": [1, 1000],
+        "64-10": [100_000],
+        "8-16-16-1": [100_000],
+        "16-64-64-1": [1, 32, 1000, 100_000],
+        "21-50-7": [1, 10, 10_000],
+        "784-128-10": [1, 10_000],
+        "1024-1024": [1, 1024],
+    }
+    return [case(sizes, rows) for sizes, counts in rows_by_shape.items() for rows in counts]
+
+
+def activations():
+    return [
+        case("20-50-10", 10_000, hidden="relu" if "softmax" in name else name, last=name)
+        for name in ACTIVATIONS
+    ]
+
+
+def inputs():
+    return [
+        case("10-1", 1, form="list"),
+        case("16-64-64-1", 1, form="list"),
+        case("10-1", 1, form="dict"),
+        case("784-1", 20_000, form="uint8"),
+        case("784-10", 20_000, form="uint8"),
+        case("50-1", 200_000, form="int8"),
+        case("384-1", 50_000, form="float16"),
+        case("20-1", 1_000_000, form="pandas"),
+        case("20-1", 1_000_000, form="polars"),
+        case("50000-1", 50_000, form="csr"),
+        case("50000-10", 50_000, form="csr"),
+        case("7-1", 10_000, form="fortran"),
+        case("30-1", 1_000_000, form="fortran"),
+        case("21-50-7", 100_000, form="fortran"),
+    ]
+
+
+def random_shapes(seed, count):
+    rng = random.Random(seed)
+
+    def width(most):
+        return round(most ** rng.random())
+
+    for _ in range(count):
+        depth = rng.choice([0, 0, 1, 1, 2])
+        sizes = (
+            width(4096 if depth == 0 else 300),
+            *(3 + width(300) for _ in range(depth)),
+            rng.choice([1, 1 + width(50)]),
+        )
+        shape = Case(sizes, 1, rng.choice(["float32", "float64"]))
+        most_rows = min(10**7, 5 * 10**7 // sum(sizes), 10**9 // shape.weights)
+        yield replace(
+            shape,
+            rows=1 if rng.random() < 0.2 else width(most_rows),
+            hidden=rng.choice(["relu", "relu", "tanh", "gelu", "silu"]),
+            last=rng.choice(["identity", "sigmoid" if sizes[-1] == 1 else "softmax"]),
+        )
+
+
+def quick():
+    return [
+        case("64-1", 1),
+        case("16-64-64-1", 1),
+        case("784-128-10", 1),
+        case("16-64-64-1", 32, dtype="float64"),
+        case("3-1", 10_000),
+        case("13-1", 10_000, dtype="float64"),
+        case("100-1", 1000),
+        case("30-1", 2_000_000),
+        case("8-16-16-1", 100_000, hidden="tanh"),
+        case("16-64-64-1", 100_000),
+        case("21-50-7", 10_000, dtype="float64", last="softmax"),
+        case("784-128-10", 10_000),
+        case("784-1", 20_000, form="uint8"),
+        case("20-1", 1_000_000, form="polars"),
+    ]
+
+
+SUITES = {"quick": quick, "dense": dense, "activations": activations, "inputs": inputs}

@@ -1,0 +1,90 @@
+"""Starts a process for each contender, and lets one run at a time."""
+
+import os
+import pickle
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import psutil
+
+PEERS = (
+    "numpy", "numba", "onnxruntime", "openvino", "torch", "jax", "sklearn", "polars", "python",
+    "fallback",
+)  # fmt: skip
+THREAD_SETTINGS = (
+    "FASTNEURON_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
+    "NUMBA_NUM_THREADS", "POLARS_MAX_THREADS",
+)  # fmt: skip
+AVX2_ONLY = {
+    "FASTNEURON_BACKEND": "avx2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+}
+
+
+def environment(name, threads, avx2):
+    # OPENBLAS_CORETYPE and its companion would hold NumPy to an old kernel.
+    settings = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
+    settings |= dict.fromkeys(THREAD_SETTINGS, str(threads)) | (AVX2_ONLY if avx2 else {})
+    settings |= {"ORT_DISABLE_TELEMETRY": "1", "JAX_PLATFORMS": "cpu", "PYTHONWARNINGS": "ignore"}
+    return settings | ({"FASTNEURON_BACKEND": "python"} if name == "fallback" else {})
+
+
+class Worker:
+    """Suspended between cases, since idle OpenBLAS and ONNX Runtime threads spin."""
+
+    def __init__(self, name, threads, avx2):
+        module = "bench.limits" if name == "limit" else f"bench.peers.{name}"
+        self.process = psutil.Popen(
+            [sys.executable, "-m", "bench.worker", module],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            cwd=Path(__file__).parent.parent,
+            env=environment(name, threads, avx2),
+        )
+        if hasattr(self.process, "cpu_affinity"):  # JAX has no other limit on its threads
+            self.process.cpu_affinity(self.process.cpu_affinity()[:threads])
+        self.missing = pickle.load(self.process.stdout).get("missing")
+        self.process.suspend()
+
+    def measure(self, case, budget):
+        try:
+            self.process.resume()
+            pickle.dump((case, budget), self.process.stdin)
+            self.process.stdin.flush()
+            reply = pickle.load(self.process.stdout)
+            self.process.suspend()
+        except (EOFError, OSError, psutil.NoSuchProcess):
+            return {"error": "its process ended"}
+        return reply
+
+    def close(self):
+        with suppress(psutil.NoSuchProcess):
+            self.process.kill()
+        self.process.wait()
+
+
+def run(cases, peers, avx2, budget, progress):
+    """Yield each case with every contender's result."""
+    for threads in dict.fromkeys(case.threads for case in cases):
+        with ExitStack() as stack:
+            workers = {}
+            for name in ("fastneuron", "limit", *peers):
+                progress(f"starting {name}")
+                workers[name] = Worker(name, threads, avx2)
+                stack.callback(workers[name].close)
+            for case in (case for case in cases if case.threads == threads):
+                results = {}
+                for name, worker in workers.items():
+                    progress(f"{case.name}: {name}")
+                    missing = {"skipped": worker.missing}
+                    results[name] = missing if worker.missing else worker.measure(case, budget)
+                yield case, results
