@@ -32,8 +32,6 @@ KERNEL_FLAGS = (
         "-fno-math-errno",
         "-fno-trapping-math",
         "-fno-wrapv",
-        "-fschedule-insns",
-        "-fsched-pressure",
     ]
 )
 ALWAYS_INLINE = "__forceinline" if MSVC else "inline __attribute__((always_inline))"

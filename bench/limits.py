@@ -40,20 +40,28 @@ def probe():
 def best_rate(task, shares):
     with ThreadPoolExecutor(len(shares)) as threads:
         rates = []
-        for _ in range(6):
+        for _ in range(4):
             start = time.perf_counter()
             done = sum(count for count, _ in threads.map(task, shares))
             rates.append(done / (time.perf_counter() - start))
     return max(rates)
 
 
-def measure(work):
-    threads, size = work.case.threads, work.traffic()
-    flops = best_rate(lambda _: probe().multiply(5_000_000, 0.5), range(threads))
-    flops *= 4 / work.dtype.itemsize
-    share = max(4096, size // threads // 4096 * 4096)
-    memory = aligned_zeros((threads, share), np.dtype(np.uint8))
-    memory[:] = 63
-    bandwidth = best_rate(lambda part: probe().read(part, 1 + 10**9 // share), list(memory))
-    seconds, bound = max((size / bandwidth, "memory"), (work.flops() / flops, "FMA"))
-    return {"seconds": seconds, "bound": bound, "flops": flops, "bandwidth": bandwidth}
+class Contest:
+    def __init__(self, _peer, case, _budget):
+        work = case.workload()
+        self.threads, self.itemsize = case.threads, work.dtype.itemsize
+        self.size, self.flops = work.traffic(), work.flops()
+        self.result = {"flops": 0, "bandwidth": 0}
+        self.again()
+
+    def again(self):
+        flops = best_rate(lambda _: probe().multiply(3_000_000, 0.5), range(self.threads))
+        share = max(4096, self.size // self.threads // 4096 * 4096)
+        memory = aligned_zeros((self.threads, share), np.dtype(np.uint8))
+        memory[:] = 63
+        bandwidth = best_rate(lambda part: probe().read(part, 1 + 5 * 10**8 // share), list(memory))
+        flops = max(flops * 4 / self.itemsize, self.result["flops"])
+        bandwidth = max(bandwidth, self.result["bandwidth"])
+        seconds, bound = max((self.size / bandwidth, "memory"), (self.flops / flops, "FMA"))
+        self.result = {"seconds": seconds, "bound": bound, "flops": flops, "bandwidth": bandwidth}

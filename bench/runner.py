@@ -13,6 +13,7 @@ PEERS = (
     "numpy", "numba", "onnxruntime", "openvino", "torch", "jax", "sklearn", "polars", "python",
     "fallback",
 )  # fmt: skip
+LONG = 0.5  # seconds: a call this long evens out the noise by itself
 THREAD_SETTINGS = (
     "FASTNEURON_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
     "NUMBA_NUM_THREADS", "POLARS_MAX_THREADS",
@@ -55,10 +56,12 @@ class Worker:
         self.missing = pickle.load(self.process.stdout).get("missing")
         self.process.suspend()
 
-    def measure(self, case, budget):
+    def ask(self, *request):
+        if self.missing:
+            return {"skipped": self.missing}
         try:
             self.process.resume()
-            pickle.dump((case, budget), self.process.stdin)
+            pickle.dump(request, self.process.stdin)
             self.process.stdin.flush()
             reply = pickle.load(self.process.stdout)
             self.process.suspend()
@@ -82,9 +85,21 @@ def run(cases, peers, avx2, budget, progress):
                 workers[name] = Worker(name, threads, avx2)
                 stack.callback(workers[name].close)
             for case in (case for case in cases if case.threads == threads):
-                results = {}
-                for name, worker in workers.items():
-                    progress(f"{case.name}: {name}")
-                    missing = {"skipped": worker.missing}
-                    results[name] = missing if worker.missing else worker.measure(case, budget)
-                yield case, results
+                yield case, contest(case, workers, budget, progress)
+
+
+def contest(case, workers, budget, progress):
+    results = {}
+    for name, worker in workers.items():
+        progress(f"{case.name}: {name}")
+        results[name] = worker.ask("start", case, budget)
+    timed = [name for name in results if "seconds" in results[name]]
+    rivals = sorted((name for name in timed if name in PEERS), key=lambda n: results[n]["seconds"])
+    # A machine's speed drifts, so those that decide the verdict take further turns.
+    finalists = [name for name in timed if name not in rivals[2:] or name == "numba"]
+    for name in finalists * 2:
+        if results[name].get("seconds", LONG) < LONG:
+            results[name] = workers[name].ask("again")
+    for worker in workers.values():
+        worker.ask("finish")
+    return results

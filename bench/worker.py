@@ -17,10 +17,10 @@ def seconds_per_call(way, budget):
         f"call({', '.join(names)})", setup, globals={"given": names | {"call": way.call}}
     )
     number, first = 1, timer.timeit(1)
-    while first < budget / 30:
+    while first < budget / 20:
         number *= 3
         first = timer.timeit(number)
-    return min(first, *timer.repeat(max(2, min(12, int(budget / first))), number)) / number
+    return min(first, *timer.repeat(max(1, min(12, int(budget / first))), number)) / number
 
 
 def slowest_percent(way, typical):
@@ -32,19 +32,23 @@ def slowest_percent(way, typical):
     return sorted(times)[len(times) * 99 // 100] / 1e9
 
 
-def measure(peer, case, budget):
-    work = case.workload()
-    if peer.__name__.endswith("limits"):
-        return peer.measure(work)
-    timed = []
-    for way in getattr(peer, work.ways, lambda _: ())(work):
-        quality = work.check(way.read(way.call(*way.arguments)), way.tolerance)
-        timed.append((seconds_per_call(way, budget), way, quality))
-    if not timed:
-        return {}
-    seconds, way, quality = min(timed, key=lambda entry: entry[0])
-    result = {"seconds": seconds} | (quality or {})
-    return result | ({"p99": slowest_percent(way, seconds)} if case.rows == 1 else {})
+class Contest:
+    """A peer's fastest way through one case, kept so that it can be timed again."""
+
+    def __init__(self, peer, case, budget):
+        self.peer, self.budget, self.work = peer, budget, case.workload()
+        self.way, self.result = None, {}
+        for way in getattr(peer, self.work.ways, lambda _: ())(self.work):
+            quality = self.work.check(way.read(way.call(*way.arguments)), way.tolerance)
+            seconds = seconds_per_call(way, budget)
+            if self.way is None or seconds < self.result["seconds"]:
+                self.way, self.result = way, {"seconds": seconds} | (quality or {})
+        if self.way and case.rows == 1:
+            self.result["p99"] = slowest_percent(self.way, self.result["seconds"])
+
+    def again(self):
+        seconds = seconds_per_call(self.way, self.budget)
+        self.result["seconds"] = min(self.result["seconds"], seconds)
 
 
 def main(module):
@@ -57,12 +61,20 @@ def main(module):
         pickle.dump({"missing": str(error)}, replies)
         return
     pickle.dump({}, replies)
+    contest = None
     while sys.stdin.buffer.peek(1):
+        request, *arguments = pickle.load(sys.stdin.buffer)
         try:
-            reply = measure(peer, *pickle.load(sys.stdin.buffer))
+            if request == "start":
+                contest = getattr(peer, "Contest", Contest)(peer, *arguments)
+            elif request == "again":
+                contest.again()
+            else:
+                contest = None
+                gc.collect()
+            reply = contest.result if contest else {}
         except Exception as error:
             reply = {"error": f"{type(error).__name__}: {error}"[:200]}
-        gc.collect()
         pickle.dump(reply, replies)
 
 

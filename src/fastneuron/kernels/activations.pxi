@@ -24,7 +24,8 @@ cdef inline void activate_each(Op op, const real* z, real* y, Py_ssize_t count,
         vstore_part(y + i, activation_of(op, vload_part(z + i, count - i), alpha), count - i)
 
 
-cdef void activate(Op op, const real* z, real* y, Py_ssize_t count, real alpha) noexcept nogil:
+cdef interleaved_void activate(Op op, const real* z, real* y, Py_ssize_t count,
+                               real alpha) noexcept nogil:
     with_constant(op, LOG_SIGMOID, activate_each, z, y, count, alpha)
 
 

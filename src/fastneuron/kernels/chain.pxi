@@ -226,13 +226,20 @@ cdef inline void narrow_neuron_of(int width, const Step* step, const Tile* x,
     cdef real bias = (<const real*>step.bias)[0]
     cdef const real* data = x.data
     cdef Py_ssize_t group, i, rows = x.rows, row_step = x.step
+    cdef vec total
     cdef int k
-    if width <= 4 and row_step == width:
+    for k in range(width):
+        weights[k] = vset((<const real*>step.weights)[k])
+    if x.by_columns:
+        for group in range(pieces(rows, LANES)):
+            total = vset(bias)
+            for k in range(width):
+                total = vfma(vload(data + k * row_step + group * LANES), weights[k], total)
+            vstore(z + group * LANES, total)
+    elif width <= 4 and row_step == width:
         # With a constant width the compiler vectorises this into whole-vector shuffles.
         narrow_singly(width, data, <const real*>step.weights, bias, z, rows)
     elif width >= QUAD:
-        for k in range(width):
-            weights[k] = vset((<const real*>step.weights)[k])
         for group in range(pieces(rows, LANES)):
             i = min(group * LANES, rows - LANES)
             if x.cold:

@@ -8,7 +8,6 @@ cdef enum:
     SHORT_VECTORS = LONG_STRIPS - 1
     DOT_ROWS = (PARTS + 3) // PARTS  # four vectors of sums for each output
     DOT_OUTPUTS = REGISTERS // 8 + 1
-    FOLD_BUFFER = 4096  # reals
 
 
 cdef inline int ways_of(const Step* step) noexcept nogil:
@@ -79,8 +78,8 @@ cdef inline vec load_cells(Kind kind, const char* row, Py_ssize_t k,
 
 
 cdef inline void dot_block(int rows, int outputs, int ways, Kind kind, const Step* step,
-                           const real* w, const char* x, Py_ssize_t row_bytes, bint cold,
-                           vec* results) noexcept nogil:
+                           const real* w, const char* x, Py_ssize_t row_bytes,
+                           const char* fetch, Py_ssize_t fetch_step, vec* results) noexcept nogil:
     # results[output * LANES + row] gets a vector whose lanes are still to be added up.
     cdef vec sums[DOT_ROWS][DOT_OUTPUTS][MOST_WAYS * PARTS]
     cdef vec value
@@ -91,8 +90,8 @@ cdef inline void dot_block(int rows, int outputs, int ways, Kind kind, const Ste
             for v in range(vectors):
                 sums[i][j][v] = vset(0)
     while k + ways * STRIP <= width:
-        if cold:  # in address order, however many rows are being read
-            prefetch_ahead(x + rows * k * size_of(kind), rows * ways * STRIP * size_of(kind))
+        prefetch_span(fetch, fetch_step)
+        fetch += fetch_step
         for v in range(vectors):
             for i in range(rows):
                 value = pin(load_cells(kind, x + i * row_bytes, k + v * LANES, LANES))
@@ -100,8 +99,7 @@ cdef inline void dot_block(int rows, int outputs, int ways, Kind kind, const Ste
                     sums[i][j][v] = vfma(value, vload(w + j * weight_step + k + v * LANES),
                                          sums[i][j][v])
         k += ways * STRIP
-    if cold:
-        prefetch_ahead(x + rows * k * size_of(kind), rows * (width - k) * size_of(kind))
+    prefetch_span(fetch, fetch_step if k < width else 0)
     for v in range(vectors):
         lanes = min(width - k - v * LANES, LANES)
         if lanes > 0:
@@ -116,21 +114,34 @@ cdef inline void dot_block(int rows, int outputs, int ways, Kind kind, const Ste
 
 
 cdef inline void dot_group(int outputs, int ways, Kind kind, const Step* step, const Tile* x,
-                           const Tile* y, Py_ssize_t first_row,
-                           Py_ssize_t first_output) noexcept nogil:
+                           const Tile* y, Py_ssize_t first_row, Py_ssize_t first_output,
+                           Ahead* ahead) noexcept nogil:
     # One vector of rows.
     cdef vec results[DOT_OUTPUTS * LANES]
     cdef const real* w = <const real*>step.weights + first_output * step.weight_step
     cdef Py_ssize_t i = 0, rows = min(x.rows - first_row, LANES), row_bytes = x.step * size_of(kind)
     cdef const char* data = <const char*>x.data + first_row * row_bytes
     cdef int j, together = DOT_ROWS if ways == 1 else 1
+    cdef Py_ssize_t turns = pieces(step.inputs, ways * STRIP), fetch_step = 0
+    cdef const char* fetch
     while i + together <= rows:
-        dot_block(together, outputs, ways, kind, step, w, data + i * row_bytes, row_bytes,
-                  outputs == 1 and x.cold, results + i)
+        if outputs == 1 and x.cold:  # in address order, however many rows are read at once
+            fetch = data + i * row_bytes + max(together * row_bytes * (together > 1), LOOKAHEAD)
+            dot_block(together, 1, ways, kind, step, w, data + i * row_bytes, row_bytes, fetch,
+                      together * ways * STRIP * size_of(kind), results + i)
+        else:
+            if outputs > 1 and ahead.next < ahead.end:
+                fetch_step = <Py_ssize_t>(ahead.rate * (together * outputs * PARTS)) + 1
+            fetch = ahead.next if outputs > 1 else NULL
+            dot_block(together, outputs, ways, kind, step, w, data + i * row_bytes, row_bytes,
+                      fetch, fetch_step, results + i)
+            if outputs > 1:
+                ahead.next += turns * fetch_step
         i += together
     while i < LANES:
         if together > 1 and i < rows:
-            dot_block(1, outputs, ways, kind, step, w, data + i * row_bytes, 0, False, results + i)
+            dot_block(1, outputs, ways, kind, step, w, data + i * row_bytes, 0, NULL, 0,
+                      results + i)
         else:
             for j in range(outputs):
                 results[j * LANES + i] = vset(0)
@@ -153,9 +164,9 @@ cdef inline void any_neuron(Kind kind, const Step* step, const Tile* x,
         return
     for group in range(pieces(x.rows, LANES)):
         if ways_of(step) == MOST_WAYS:
-            dot_group(1, MOST_WAYS, kind, step, x, y, group * LANES, 0)
+            dot_group(1, MOST_WAYS, kind, step, x, y, group * LANES, 0, NULL)
         else:
-            dot_group(1, 1, kind, step, x, y, group * LANES, 0)
+            dot_group(1, 1, kind, step, x, y, group * LANES, 0, NULL)
 
 
 cdef inline vec short_dot(int vectors, const real* x, const vec* weights,
@@ -217,9 +228,8 @@ cdef void dot_layer(const Step* step, const Tile* x, const Tile* y, Ahead* ahead
         j = 0
         while j < step.outputs:
             outputs = next_share(step.outputs - j, DOT_OUTPUTS)
-            fetch_ahead(ahead, <Py_ssize_t>(ahead.rate * outputs * step.inputs))
             with_constant(outputs, DOT_OUTPUTS, dot_group, 1, real_kind(), step, x, y,
-                          group * LANES, j)
+                          group * LANES, j, ahead)
             j += outputs
 
 
@@ -228,7 +238,7 @@ cdef inline void dot_row_group(int outputs, int ways, const Step* step, const re
     cdef vec results[DOT_OUTPUTS * LANES]
     cdef int j
     cdef const real* w = <const real*>step.weights + first * step.weight_step
-    dot_block(1, outputs, ways, real_kind(), step, w, <const char*>x, 0, False, results)
+    dot_block(1, outputs, ways, real_kind(), step, w, <const char*>x, 0, NULL, 0, results)
     for j in range(outputs):
         z[first + j] = vfirst(fold_row(results[j * LANES])) + (<const real*>step.bias)[first + j]
 
@@ -245,57 +255,54 @@ cdef inline void dot_row(const Step* step, const real* x, real* z) noexcept nogi
         j += outputs
 
 
-cdef inline void dot_column_block(int vectors, const real* x, Py_ssize_t column_step,
-                                  const real* w, Py_ssize_t width, Py_ssize_t first,
-                                  Py_ssize_t stride, real* into) noexcept nogil:
-    # The four partial sums that the first two halvings join: first, first + stride and so on.
+cdef inline void dot_column_block(int vectors, int quarter, const real* x, Py_ssize_t column_step,
+                                  const real* w, Py_ssize_t width, real bias, bint cold,
+                                  real* z) noexcept nogil:
+    # There are 4 * quarter partial sums. Each turn makes the four that the first two halvings join.
+    cdef vec partial[BLOCK_VECTORS][STRIP]
     cdef vec sums[BLOCK_VECTORS][4]
-    cdef Py_ssize_t k = first
+    cdef Py_ssize_t k, first
     cdef int v, part
+    for first in range(quarter):
+        for v in range(vectors):
+            for part in range(4):
+                sums[v][part] = vset(0)
+        k = first
+        while k < width:
+            for part in range(4):
+                if k < width:
+                    if cold:
+                        prefetch_span(<const char*>(x + k * column_step) + COLUMN_LOOKAHEAD // 2,
+                                      vectors * sizeof(vec))
+                    for v in range(vectors):
+                        sums[v][part] = vfma(vload(x + k * column_step + v * LANES), vset(w[k]),
+                                             sums[v][part])
+                k += quarter
+        for v in range(vectors):
+            partial[v][first] = halve(sums[v], 4)
     for v in range(vectors):
-        for part in range(4):
-            sums[v][part] = vset(0)
-    while k < width:
-        for part in range(4):
-            if k < width:
-                for v in range(vectors):
-                    sums[v][part] = vfma(vload(x + k * column_step + v * LANES), vset(w[k]),
-                                         sums[v][part])
-            k += stride
-    for v in range(vectors):
-        vstore(into + v * LANES, halve(sums[v], 4))
+        vstore(z + v * LANES, vadd(halve(partial[v], quarter), vset(bias)))
 
 
-cdef inline void dot_column_run(int quarter, const Step* step, const Tile* x, Py_ssize_t output,
-                                Py_ssize_t first_row, Py_ssize_t rows, real* z) noexcept nogil:
-    cdef real partial[FOLD_BUFFER]
-    cdef vec sums[STRIP]
-    cdef const real* w = <const real*>step.weights + output * step.weight_step
-    cdef const real* data = x.data + first_row
-    cdef vec bias = vset((<const real*>step.bias)[output])
-    cdef Py_ssize_t i, p
-    for p in range(quarter):
-        i = 0
-        while i + BLOCK_VECTORS * LANES <= rows:
-            dot_column_block(BLOCK_VECTORS, data + i, x.step, w, x.width, p, quarter,
-                             partial + p * rows + i)
-            i += BLOCK_VECTORS * LANES
-        while i < rows:
-            dot_column_block(1, data + i, x.step, w, x.width, p, quarter, partial + p * rows + i)
-            i += LANES
-    for i in range(rows // LANES):
-        for p in range(quarter):
-            sums[p] = vload(partial + p * rows + i * LANES)
-        vstore(z + first_row + i * LANES, vadd(halve(sums, quarter), bias))
+cdef inline void dot_column_rows(int vectors, const Step* step, const Tile* x, const Tile* y,
+                                 Py_ssize_t i) noexcept nogil:
+    cdef const real* w = <const real*>step.weights
+    cdef const real* bias = <const real*>step.bias
+    cdef Py_ssize_t j
+    if ways_of(step) == MOST_WAYS:
+        dot_column_block(vectors, STRIP, x.data + i, x.step, w, x.width, bias[0], x.cold,
+                         y.data + i)
+        return
+    for j in range(step.outputs):
+        dot_column_block(vectors, STRIP // 4, x.data + i, x.step, w + j * step.weight_step, x.width,
+                         bias[j], x.cold, y.data + j * y.step + i)
 
 
 cdef void dot_columns(const Step* step, const Tile* x, const Tile* y) noexcept nogil:
-    cdef Py_ssize_t i = 0, j, rows
+    cdef Py_ssize_t i = 0
+    while i + BLOCK_VECTORS * LANES <= y.step:
+        dot_column_rows(BLOCK_VECTORS, step, x, y, i)
+        i += BLOCK_VECTORS * LANES
     while i < y.step:
-        rows = min(y.step - i, FOLD_BUFFER // (ways_of(step) * STRIP // 4))
-        for j in range(step.outputs):
-            if ways_of(step) == MOST_WAYS:
-                dot_column_run(STRIP, step, x, j, i, rows, y.data + j * y.step)
-            else:
-                dot_column_run(STRIP // 4, step, x, j, i, rows, y.data + j * y.step)
-        i += rows
+        dot_column_rows(1, step, x, y, i)
+        i += LANES

@@ -60,7 +60,8 @@ cdef inline Tile* turned(Desk* desk, Tile* x, bint by_columns) noexcept nogil:
 cdef inline Tile* weigh(Desk* desk, const Step* step, Tile* x, bint prefer_columns,
                         real* out) noexcept nogil:
     # Writes straight into `out`, where that is given and the layout allows.
-    cdef bint narrow = not x.by_columns and x.rows >= LANES and is_narrow_neuron(step, x.step)
+    cdef bint narrow = is_narrow_neuron(step, step.inputs if x.by_columns else x.step) and (
+        x.by_columns or x.rows >= LANES)
     cdef Tile* y
     if (prefer_columns and not narrow) or step.op == DOT:
         x = turned(desk, x, prefer_columns)

@@ -100,7 +100,7 @@ cdef inline void load_run(Kind kind, const char* x, Py_ssize_t step, Py_ssize_t 
                           real* into) noexcept nogil:
     # There are too many columns for the processor's own prefetcher to follow.
     if 0 < step <= 8:
-        prefetch_span(x + rows * step, rows * step)
+        prefetch_span(x + max(COLUMN_LOOKAHEAD, rows * step), rows * step)
     convert(kind, x, step, rows, into)
 
 

@@ -5,21 +5,20 @@ cdef enum:
     TILE_UNIT = 4 * STRIP  # rows: whole register blocks on every instruction set
     TILE_BYTES = 28 * 1024  # a step's input and output, to stay in the first-level cache
     MOST_TILE_ROWS = 1024
-    # Columns are read in long runs, for as long as the tile stays in the second-level cache.
-    COLUMN_RUN = 256
-    COLUMN_TILE_BYTES = 448 * 1024
+    COLUMN_RUN = 4 * TILE_UNIT  # at most: short turns keep every column's prefetches flowing
     # Weights beyond this come from the last-level cache for each tile, so tiles are taller.
     HEAVY_WEIGHT_BYTES = 512 * 1024
     TALL_TILE_ROWS = 192
     MOST_BUFFER_BYTES = 4 * 1024 * 1024  # each of a thread's two buffers
-    TRANSPOSE_COST = 5
+    TRANSPOSE_COST = 6
+    COLD_TRANSPOSE_COST = 14  # it waits on memory, which a product would hide
 
 
 cdef inline double row_cost(const Step* step, Py_ssize_t rows) noexcept nogil:
     cdef Py_ssize_t vectors = pieces(step.outputs, LANES)
     if step.op == CHAIN:
         # A block one vector wide waits on its own FMAs.
-        return rows * (vectors if vectors > 1 else 1.5) * (step.inputs + 4)
+        return rows * (vectors if vectors > 1 else 1.3) * (step.inputs + 4)
     if step.op == DOT:
         return rows * step.outputs * (pieces(step.inputs, LANES) * 1.2 + 5)
     if step.op < SOFTMAX or step.op == PREPARE:
@@ -31,14 +30,14 @@ cdef inline double column_cost(const Step* step, Py_ssize_t rows) noexcept nogil
     cdef Py_ssize_t vectors = pieces(rows, LANES)
     if step.op == CHAIN:
         # Unpacked weights stream a little worse.
-        return step.outputs * (vectors if vectors > 1 else 1.5) * (step.inputs * 1.03 + 4)
+        return step.outputs * (vectors if vectors > 1 else 1.3) * (step.inputs * 1.03 + 4)
     if step.op == DOT:
         return vectors * step.outputs * (step.inputs * 1.6 + 16)
     return vectors * step.inputs * (4 if step.op == PREPARE else 12 if step.op < SOFTMAX else 20)
 
 
 cdef Py_ssize_t cheapest_turn(const Steps* steps, Py_ssize_t first, Py_ssize_t rows,
-                              bint from_columns) noexcept nogil:
+                              bint from_columns, bint cold) noexcept nogil:
     cdef double turning = TRANSPOSE_COST * pieces(rows, LANES)
     # Relative to staying in rows throughout, working back from the last step.
     cdef double gain = -turning * steps.outputs if steps.outputs > 1 else 0
@@ -51,6 +50,8 @@ cdef Py_ssize_t cheapest_turn(const Steps* steps, Py_ssize_t first, Py_ssize_t r
         total = gain - turning * step.inputs
         if i == first and from_columns:
             total = gain + (turning * step.inputs if step.op == DOT else 0)
+        elif i == 0 and cold:
+            total = gain - turning * step.inputs * COLD_TRANSPOSE_COST / TRANSPOSE_COST
         if total > best_gain:
             best, best_gain = i, total
     return best
@@ -73,7 +74,7 @@ cdef inline Py_ssize_t best_rows(const Steps* steps, Py_ssize_t width,
                                  bint from_columns) noexcept nogil:
     cdef Py_ssize_t rows = max(rows_within(TILE_BYTES // 2, width, TILE_UNIT), TILE_UNIT)
     if from_columns:
-        rows = max(rows, min(rows_within(COLUMN_TILE_BYTES, width, TILE_UNIT), COLUMN_RUN))
+        rows = min(rows, COLUMN_RUN)
     elif steps.items.op == DOT and steps.widest <= 2:
         # No weights to reuse: all that matters is that a converted tile stays near.
         rows = max(rows_within(TILE_BYTES, width, LANES), LANES)
@@ -105,6 +106,7 @@ cdef void make_plan(Plan* plan) noexcept nogil:
     cdef bint from_columns = source.form == COLUMNS or (
         source.form == MATRIX and runs_down_columns(source, steps.inputs))
     cdef bint presummed = source.form == SPARSE and source.weights_by_input != NULL
+    cdef bint cold = source.form == MATRIX and source.rows * source.row_step > 8 * COLD_BYTES
     cdef bint neuron = first.op >= CHAIN and first.outputs == 1
 
     plan.borrow = source.form == MATRIX and can_borrow(source, first)
@@ -112,7 +114,8 @@ cdef void make_plan(Plan* plan) noexcept nogil:
         from_columns = source.column_step != size_of(source.kind)
     plan.turn = steps.count
     if not plan.team:
-        plan.turn = cheapest_turn(steps, presummed, min(source.rows, TILE_UNIT), from_columns)
+        plan.turn = cheapest_turn(steps, presummed, min(source.rows, TILE_UNIT), from_columns,
+                                  plan.borrow and cold)
     if first.op == DOT and not from_columns:
         plan.turn = max(plan.turn, 1)
     elif neuron:

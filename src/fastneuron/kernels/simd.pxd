@@ -4,6 +4,8 @@ from libc.stdint cimport uint16_t, uint32_t
 
 cdef extern from "simd/simd.h" nogil:
     ctypedef double real  # float or double, as the build says
+    # As a return type, makes GCC interleave independent work. It would spill a product's sums.
+    ctypedef void interleaved_void
     ctypedef struct vec:
         pass
     ctypedef struct mask:

@@ -6,24 +6,41 @@ ctypedef fused index:
 
 
 cdef enum:
-    VALUE_RUN = 1024  # values of another dtype are converted this many at a time
+    ENTRY_RUN = 1024  # values of another dtype are converted this many at a time
+
+
+cdef inline real value_or_zero(real value, bint wanted) noexcept nogil:
+    # Through the bits, which no compiler turns back into a branch.
+    cdef uint64_t bits = 0
+    memcpy(&bits, &value, sizeof(real))
+    bits &= -<uint64_t>wanted
+    memcpy(&value, &bits, sizeof(real))
+    return value
 
 
 cdef inline bint sparse_dot(const index* columns, const real* values, Py_ssize_t count,
                             const real* weights, size_t width, real* total) noexcept nogil:
-    cdef real even = 0, odd = 0
-    cdef Py_ssize_t i = 0
-    while i + 2 <= count:
-        if <size_t>columns[i] >= width or <size_t>columns[i + 1] >= width:
+    cdef real sums[4]
+    cdef Py_ssize_t i = 0, place
+    cdef size_t column
+    cdef int j
+    for j in range(4):
+        sums[j] = 0
+    while i + 4 < count:
+        for j in range(4):
+            column = columns[i + j]
+            if column >= width:
+                return False
+            sums[j] = scalar_fma(values[i + j], weights[column], sums[j])
+        i += 4
+    # The last one to four, without a branch that would be mispredicted for most rows.
+    for j in range(4 if count else 0):
+        place = min(i + j, count - 1)
+        column = columns[place]
+        if column >= width:
             return False
-        even = scalar_fma(values[i], weights[columns[i]], even)
-        odd = scalar_fma(values[i + 1], weights[columns[i + 1]], odd)
-        i += 2
-    if i < count:
-        if <size_t>columns[i] >= width:
-            return False
-        even = scalar_fma(values[i], weights[columns[i]], even)
-    total[0] += even + odd
+        sums[j] = scalar_fma(value_or_zero(values[place], place == i + j), weights[column], sums[j])
+    total[0] += (sums[0] + sums[1]) + (sums[2] + sums[3])
     return True
 
 
@@ -32,65 +49,71 @@ cdef inline void add_weight_rows(int vectors, const index* columns, const real* 
                                  size_t width, real* totals, bint* sound) noexcept nogil:
     cdef vec sums[ROW_VECTORS]
     cdef Py_ssize_t i
+    cdef size_t column
     cdef int v
     for v in range(vectors):
         sums[v] = vload(totals + v * LANES)
     for i in range(count):
-        if <size_t>columns[i] >= width:
+        column = columns[i]
+        if column >= width:
             sound[0] = False
             return
         for v in range(vectors):
-            sums[v] = vfma(vset(values[i]), vload(weights + columns[i] * outputs + v * LANES),
-                           sums[v])
+            sums[v] = vfma(vset(values[i]), vload(weights + column * outputs + v * LANES), sums[v])
     for v in range(vectors):
         vstore(totals + v * LANES, sums[v])
 
 
 cdef inline bint add_entries(const index* columns, const real* values, Py_ssize_t count,
-                             const real* weights, Py_ssize_t outputs, size_t width,
-                             real* row) noexcept nogil:
-    cdef Py_ssize_t j = 0
+                             const real* weights, size_t width, const Tile* tile,
+                             Py_ssize_t row) noexcept nogil:
+    cdef real* totals = tile.data + row * tile.step
+    cdef Py_ssize_t j = 0, outputs = tile.width
     cdef bint sound = True
+    if tile.by_columns:
+        return sparse_dot(columns, values, count, weights, width, tile.data + row)
     if not weights:
         for j in range(count):
             if <size_t>columns[j] >= width:
                 return False
-            row[columns[j]] += values[j]
+            totals[columns[j]] += values[j]
         return True
-    if outputs == 1:
-        return sparse_dot(columns, values, count, weights, width, row)
     while j < outputs:
         with_constant(min(pieces(outputs - j, LANES), ROW_VECTORS), ROW_VECTORS,
                       add_weight_rows[index], columns, values, count, weights + j, outputs, width,
-                      row + j, &sound)
+                      totals + j, &sound)
         j += ROW_VECTORS * LANES
     return sound
 
 
 cdef bint add_sparse_rows(const index* starts, const Source* source, size_t width,
                           const Tile* tile) noexcept nogil:
-    cdef real converted[VALUE_RUN]
-    cdef const index* columns = <const index*>source.indices
+    cdef real converted[ENTRY_RUN]
     cdef const real* weights = <const real*>source.weights_by_input
-    cdef Py_ssize_t row_step = 1 if tile.by_columns else tile.step
-    cdef Py_ssize_t i, first, stop, count, run_start = 0, run_stop = 0
-    cdef const real* run = converted
-    if source.kind == real_kind():
-        run, run_stop = <const real*>source.data, source.stored
+    cdef const real* values
+    cdef const index* columns
+    cdef Py_ssize_t i, done, stop, count, first = starts[0], end = starts[tile.rows]
+    cdef bint falls = first < 0 or end > source.stored
     for i in range(tile.rows):
-        first, stop = starts[i], starts[i + 1]
-        if not 0 <= first <= stop <= source.stored:
-            return False
-        while first < stop:
-            if stop > run_stop and (first >= run_stop or first > run_start):
-                run_start, run_stop = first, min(first + VALUE_RUN, source.stored)
-                convert(source.kind, source.data + first * source.column_step, source.column_step,
-                        run_stop - first, converted)
-            count = min(stop, run_stop) - first
-            if not add_entries(columns + first, run + (first - run_start), count, weights,
-                               tile.width, width, tile.data + i * row_step):
+        falls |= starts[i] > starts[i + 1]
+    if falls:
+        return False
+    i = 0
+    while first < end:
+        count = end - first
+        columns, values = <const index*>source.indices + first, <const real*>source.data + first
+        if source.kind != real_kind():
+            values, count = converted, min(count, ENTRY_RUN)
+            convert(source.kind, source.data + first * source.column_step, source.column_step,
+                    count, converted)
+        done = 0
+        while done < count:
+            stop = min(starts[i + 1] - first, count)
+            if not add_entries(columns + done, values + done, stop - done, weights, width, tile, i):
                 return False
-            first += count
+            i += stop < count
+            done = stop
+        first += count
     return True
 
 

@@ -16,6 +16,7 @@ cdef enum:
     LINE = 64
     # Bytes between a streaming loop's prefetch and its loads: enough to cover a trip to memory.
     LOOKAHEAD = 4096
+    COLUMN_LOOKAHEAD = 1024  # less, as many columns are read together
     COLD_BYTES = 1024 * 1024  # a bigger source does not stay in the second-level cache
 
 

@@ -38,24 +38,6 @@ cdef inline void move_block(bint to_columns, real* by_row, Py_ssize_t row_step, 
             vstore_quads(by_row + i * row_step, QUAD * row_step, v[i])
 
 
-cdef inline void move_square(const real* x, Py_ssize_t row_step, real* into,
-                             Py_ssize_t column_step) noexcept nogil:
-    # Four blocks at once for vectors of four quads, with a quarter of the loads.
-    cdef vec v[4][QUAD]
-    cdef int i, q
-    for i in range(QUAD):
-        for q in range(4):
-            v[q][i] = pin(vload(x + (q * QUAD + i) * row_step))
-        swap_runs(&v[0][i], &v[1][i], 2 * QUAD)
-        swap_runs(&v[2][i], &v[3][i], 2 * QUAD)
-        swap_runs(&v[0][i], &v[2][i], QUAD)
-        swap_runs(&v[1][i], &v[3][i], QUAD)
-    for q in range(4):
-        transpose_quads(v[q])
-        for i in range(QUAD):
-            vstore(into + ((q % 2 * 2 + q // 2) * QUAD + i) * column_step, v[q][i])
-
-
 cdef inline void move_singly(Py_ssize_t width, bint to_columns, real* by_row, Py_ssize_t row_step,
                              real* by_column, Py_ssize_t column_step,
                              Py_ssize_t rows) noexcept nogil:
@@ -78,7 +60,6 @@ cdef inline void move(bint to_columns, real* by_row, Py_ssize_t row_step, real* 
                       Py_ssize_t column_step, Py_ssize_t rows, Py_ssize_t width,
                       Ahead* ahead) noexcept nogil:
     cdef Py_ssize_t group, block, i, k
-    cdef Py_ssize_t squares = width // LANES if to_columns and QUADS == 4 else 0
     if width < 4 and row_step == width:
         with_constant(width, 3, move_short_rows, to_columns, by_row, by_column, column_step, rows)
         return
@@ -87,11 +68,7 @@ cdef inline void move(bint to_columns, real* by_row, Py_ssize_t row_step, real* 
         return
     for group in range(pieces(rows, LANES)):
         i = min(group * LANES, rows - LANES)
-        for block in range(squares):
-            fetch_ahead(ahead, LANES * sizeof(vec) // 2)
-            move_square(by_row + i * row_step + block * LANES, row_step,
-                        by_column + block * LANES * column_step + i, column_step)
-        for block in range(squares * QUADS, pieces(width, QUAD)):
+        for block in range(pieces(width, QUAD)):
             if to_columns:
                 fetch_ahead(ahead, QUAD * sizeof(vec) // 2)
             k = min(block * QUAD, width - QUAD)

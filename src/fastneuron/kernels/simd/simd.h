@@ -37,6 +37,12 @@ typedef double real;
 #define pin(a) (a)
 #endif
 
+#if defined(__GNUC__) && !defined(__clang__)
+#define interleaved_void __attribute__((optimize("schedule-insns", "sched-pressure", "fp-contract=off"))) void
+#else
+#define interleaved_void void
+#endif
+
 #define CASE(n, most, f, ...) case n: if (n <= (most)) f(n, __VA_ARGS__); break;
 #define CASES(n, ...) CASE(n, __VA_ARGS__) CASE(n + 1, __VA_ARGS__) CASE(n + 2, __VA_ARGS__) CASE(n + 3, __VA_ARGS__)
 #define with_constant(n, ...) switch ((int)(n)) { CASES(1, __VA_ARGS__) CASES(5, __VA_ARGS__) CASES(9, __VA_ARGS__) CASES(13, __VA_ARGS__) }
