@@ -144,7 +144,7 @@ cdef inline void dot_group(int outputs, int ways, Kind kind, const Step* step, c
                       results + i)
         else:
             for j in range(outputs):
-                results[j * LANES + i] = vset(0)
+                results[j * LANES + i] = pin(vset(0))  # pinned, or it becomes a slow memset
         i += 1
     for j in range(outputs):
         vstore(y.data + (first_output + j) * y.step + first_row,

@@ -90,15 +90,17 @@ cdef inline Tile* run_tile(const Plan* plan, Desk* desk, Py_ssize_t first, Tile*
                            real* out) noexcept nogil:
     cdef const Step* step
     cdef Tile* before
+    cdef bint prefer_columns
     cdef Py_ssize_t i, row, last = plan.steps.count - 1
     while last > 0 and plan.steps.items[last].op < SOFTMAX:
         last -= 1
     for i in range(first, plan.steps.count):
         step = plan.steps.items + i
+        prefer_columns = plan.turn <= i < plan.turn_back
         if step.op >= CHAIN:
-            tile = weigh(desk, step, tile, i >= plan.turn, out if i == last else NULL)
+            tile = weigh(desk, step, tile, prefer_columns, out if i == last else NULL)
             continue
-        if (i >= plan.turn and tile.data != out) or step.op == MIRROR:
+        if (prefer_columns and tile.data != out) or step.op == MIRROR:
             tile = turned(desk, tile, True)
         if step.op == PREPARE:
             before, tile = tile, next_tile(desk, tile.rows, tile.width, tile.by_columns)

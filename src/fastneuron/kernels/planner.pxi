@@ -10,8 +10,10 @@ cdef enum:
     HEAVY_WEIGHT_BYTES = 512 * 1024
     TALL_TILE_ROWS = 192
     MOST_BUFFER_BYTES = 4 * 1024 * 1024  # each of a thread's two buffers
-    TRANSPOSE_COST = 6
-    COLD_TRANSPOSE_COST = 14  # it waits on memory, which a product would hide
+    # For each vector transposed.
+    TURNING_COST = 6
+    COLD_TURNING_COST = 14  # it waits on memory, which a product would hide
+    LEAVING_COST = 10
 
 
 cdef inline double row_cost(const Step* step, Py_ssize_t rows) noexcept nogil:
@@ -36,25 +38,25 @@ cdef inline double column_cost(const Step* step, Py_ssize_t rows) noexcept nogil
     return vectors * step.inputs * (4 if step.op == PREPARE else 12 if step.op < SOFTMAX else 20)
 
 
-cdef Py_ssize_t cheapest_turn(const Steps* steps, Py_ssize_t first, Py_ssize_t rows,
-                              bint from_columns, bint cold) noexcept nogil:
-    cdef double turning = TRANSPOSE_COST * pieces(rows, LANES)
-    # Relative to staying in rows throughout, working back from the last step.
-    cdef double gain = -turning * steps.outputs if steps.outputs > 1 else 0
-    cdef double best_gain = 0, total
-    cdef Py_ssize_t i, best = steps.count
+cdef void choose_layouts(Plan* plan, Py_ssize_t first, bint from_columns,
+                         bint cold) noexcept nogil:
+    cdef const Steps* steps = plan.steps
+    cdef Py_ssize_t i, rows = min(plan.source.rows, TILE_UNIT), back = steps.count
+    cdef double vectors = pieces(rows, LANES), best_gain = 0, total
+    # The gain of columns over rows from step i on. Results must end up in rows.
+    cdef double gain = -vectors * LEAVING_COST * steps.outputs if steps.outputs > 1 else 0
     cdef const Step* step
     for i in range(steps.count - 1, first - 1, -1):
         step = steps.items + i
         gain += row_cost(step, rows) - column_cost(step, rows)
-        total = gain - turning * step.inputs
+        if step.op == CHAIN and gain < 0:  # it can take columns and give rows at no cost
+            gain, back = 0, i
         if i == first and from_columns:
-            total = gain + (turning * step.inputs if step.op == DOT else 0)
-        elif i == 0 and cold:
-            total = gain - turning * step.inputs * COLD_TRANSPOSE_COST / TRANSPOSE_COST
+            total = gain + (vectors * TURNING_COST * step.inputs if step.op == DOT else 0)
+        else:
+            total = gain - vectors * step.inputs * (COLD_TURNING_COST if cold and not i else TURNING_COST)
         if total > best_gain:
-            best, best_gain = i, total
-    return best
+            plan.turn, plan.turn_back, best_gain = i, back, total
 
 
 cdef inline double count_weights(const Steps* steps) noexcept nogil:
@@ -112,20 +114,17 @@ cdef void make_plan(Plan* plan) noexcept nogil:
     plan.borrow = source.form == MATRIX and can_borrow(source, first)
     if plan.borrow:
         from_columns = source.column_step != size_of(source.kind)
-    plan.turn = steps.count
-    if not plan.team:
-        plan.turn = cheapest_turn(steps, presummed, min(source.rows, TILE_UNIT), from_columns,
-                                  plan.borrow and cold)
+    plan.turn = plan.turn_back = steps.count
+    if source.rows > 1 and not plan.team:
+        choose_layouts(plan, presummed, from_columns, plan.borrow and cold)
     if first.op == DOT and not from_columns:
         plan.turn = max(plan.turn, 1)
-    elif neuron:
-        plan.turn = 0
-    if source.rows == 1:
-        plan.turn = steps.count
+    elif neuron and plan.turn > 0:
+        plan.turn, plan.turn_back = 0, 1
 
     # The widest that a tile gets in a buffer.
     width = steps.widest
-    if plan.turn > (first.op == DOT) or source.form == SPARSE and not neuron:
+    if not neuron or steps.widest > 1:
         width = round_up(width, LANES)
     if not presummed and not (plan.borrow and first.op >= CHAIN and (
             plan.turn > 0 or from_columns or is_narrow_neuron(first, source.row_step // size))):

@@ -99,7 +99,7 @@ cdef struct Plan:
     # The rest is filled in by Kernel.plan.
     Py_ssize_t tile_rows
     Py_ssize_t scratch_bytes  # for each thread
-    Py_ssize_t turn  # the first step that runs on columns
+    Py_ssize_t turn, turn_back  # the steps from the one up to the other run on columns
     bint borrow  # tiles point into the source rather than copy it
     double fetch_rate  # bytes of the next tile to prefetch for each vector FMA
 

@@ -37,6 +37,7 @@ cdef enum:
     CHUNKS_A_SEAT = 16
     MOST_OUTPUT_SHARES = 64
     SPAN_UNIT = 384  # rows
+    STACK_SCRATCH = 16384  # bytes
     SCRATCH_GAP = 16384  # bytes, or one core's prefetcher takes lines that the next is writing
 
 
@@ -110,6 +111,7 @@ cdef int score_span(Job* job, double duration, bint heavy) except -1:
     cdef Py_ssize_t rows = job.stop - job.start, size
     cdef bint shared = duration >= pool.SHORTEST_SHARED
     cdef Team team = Team(pool.share, 1)
+    cdef char stack[STACK_SCRATCH]
     cdef char* memory
     if shared:
         team.seats = pool.reserve(duration, MOST_OUTPUT_SHARES if heavy else (rows + 5) // 6)
@@ -118,7 +120,7 @@ cdef int score_span(Job* job, double duration, bint heavy) except -1:
     job.kernel.plan(&job.plan)
     size = job.plan.scratch_bytes
     size += 0 if job.plan.team else (team.seats - 1) * (size + SCRATCH_GAP)
-    memory = <char*>PyMem_RawMalloc(size + 64)
+    memory = stack if size + 64 <= STACK_SCRATCH else <char*>PyMem_RawMalloc(size + 64)
     job.scratch = memory + (-<uintptr_t>memory & 63)
     if memory and duration < SHORTEST_WITHOUT_GIL:
         run_span(job, duration, team.seats)
@@ -129,7 +131,8 @@ cdef int score_span(Job* job, double duration, bint heavy) except -1:
         pool.release(team.seats)
     if not memory:
         raise MemoryError(f"no room for {size} bytes of scratch space")
-    PyMem_RawFree(memory)
+    if memory != stack:
+        PyMem_RawFree(memory)
     if job.fault:
         raise undecided() if job.fault == UNDECIDED else malformed_sparse()
     return 0

@@ -16,7 +16,7 @@ from cpython.tuple cimport PyTuple_CheckExact
 from libc.stdint cimport uintptr_t
 from libc.string cimport memcpy
 
-from ..kernels.program cimport FLOAT32, FLOAT64, MATRIX, Kind, Source
+from ..kernels.program cimport FLOAT32, FLOAT64, MATRIX, Kernel, Kind, Source
 from .engine cimport Program, kind_of
 from .pool cimport SHORTEST_SHARED
 
@@ -51,7 +51,7 @@ cdef class Route:
     cdef Program program
     cdef cnp.dtype dtype  # of the result
     cdef tuple features, labels
-    cdef int kind, type_number
+    cdef int kind, type_number, few_rows
     cdef bint elementwise, keeps_axis, fits_stack
 
     def __cinit__(self, Program program, dtype, features, labels, elementwise, keeps_axis):
@@ -62,6 +62,8 @@ cdef class Route:
         self.fits_stack = (program.steps.widest * program.kernel.itemsize <= ROW_BYTES
                            and program.call_nanoseconds < SHORTEST_SHARED
                            and not (keeps_axis and labels is not None))
+        if self.fits_stack and labels is None:
+            self.few_rows = max(1, <int>(100 / (20 + program.call_nanoseconds)))
 
     cdef inline cnp.ndarray new_result(self, int axes, cnp.npy_intp* shape):
         if self.keeps_axis:
@@ -85,6 +87,20 @@ cdef class Route:
         if self.labels is None:
             return value
         return self.labels[<Py_ssize_t>value] if value == value else NotImplemented
+
+    cdef inline bint score_row_by_row(self, const Source* source, char* out) noexcept:
+        # Planning tiles would cost more than a few rows through a small model do.
+        cdef char stack[2 * ROW_BYTES + 64]
+        cdef char* a = stack + (-<uintptr_t>stack & 63)
+        cdef const Kernel* kernel = self.program.kernel
+        cdef Py_ssize_t i, size = self.program.steps.outputs * kernel.itemsize
+        if not (source.rows <= self.few_rows and source.kind == self.kind
+                and source.column_step == kernel.itemsize):
+            return False
+        for i in range(source.rows):
+            memcpy(out + i * size, kernel.score_row(&self.program.steps, source.data
+                                                    + i * source.row_step, a, a + ROW_BYTES), size)
+        return True
 
     cdef inline bint read_number(self, PyObject* item, void* row, Py_ssize_t k) noexcept:
         cdef double value
@@ -198,7 +214,8 @@ cdef class Route:
             result = out
         else:
             return NotImplemented
-        self.program.score_matrix(x, source, <char*>cnp.PyArray_DATA(result))
+        if not self.score_row_by_row(&source, <char*>cnp.PyArray_DATA(result)):
+            self.program.score_matrix(x, source, <char*>cnp.PyArray_DATA(result))
         if out is None and cnp.PyArray_NDIM(result) == 0:
             return cnp.PyArray_GETITEM(result, cnp.PyArray_DATA(result))
         return result
