@@ -23,7 +23,7 @@ MSVC = PLATFORM.startswith("win")
 FLAGS = (
     ["/O2", "/fp:precise", "/std:c11"]
     if MSVC
-    else ["-O3", "-g0", "-ffp-contract=off", "-Wno-sign-compare"]
+    else ["-O3", "-g0", "-ffp-contract=off", "-Wno-sign-compare", "-Wno-unused-variable"]
 )
 KERNEL_FLAGS = (
     ["/Zc:preprocessor"]

@@ -35,7 +35,8 @@ def parse():
     add = parser.add_argument
     add("--suite", nargs="+", choices=[*cases.SUITES, "all"], default=[], help="default: quick")
     add("--sizes", nargs="+", type=sizes, default=[], help="your own layers, such as 21-50-7")
-    add("--rows", nargs="+", type=count, default=[1, 10_000], help="for --sizes")
+    add("--onnx", nargs="+", type=Path, default=[], help="your own ONNX files")
+    add("--rows", nargs="+", type=count, default=[1, 10_000], help="for --sizes and --onnx")
     add("--hidden", choices=cases.ACTIVATIONS[:-2], default="relu", help="for --sizes")
     add("--last", choices=cases.ACTIVATIONS, default="sigmoid", help="for --sizes")
     add("--form", choices=cases.FORMS, default="array", help="for --sizes")
@@ -58,7 +59,7 @@ def parse():
 
 
 def choose(options):
-    suites = options.suite or ["quick"] * (not options.sizes and not options.random)
+    suites = options.suite or ["quick"] * (not (options.sizes or options.random or options.onnx))
     suites = list(cases.SUITES)[1:] if "all" in suites else suites
     chosen = [case for suite in suites for case in cases.SUITES[suite]()]
     chosen += cases.random_shapes(options.seed, options.random or 0)
@@ -66,6 +67,7 @@ def choose(options):
         chosen.append(
             cases.Case(layers, rows, "float32", options.hidden, options.last, options.form)
         )
+    chosen += [cases.onnx_case(*each) for each in product(options.onnx, options.rows)]
     varied = (
         replace(case, threads=threads, dtype=dtype or case.dtype)
         for threads, dtype, case in product(options.threads, options.dtype or [None], chosen)

@@ -2,8 +2,14 @@
 
 import random
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from functools import partial
+from itertools import pairwise, product
+from pathlib import Path
 
+import fastneuron as fn
+
+from .fitting import Fitting
+from .importing import Loading, OnnxFile, Pipeline
 from .workload import Workload
 
 ACTIVATIONS = (
@@ -62,8 +68,77 @@ class Case:
         return (4, 2) if small and self.rows <= 64 else (2, 2)
 
 
-def case(sizes, rows, **options):
-    return Case(tuple(map(int, sizes.split("-"))), rows, **options)
+@dataclass(frozen=True)
+class PipelineCase(Case):
+    """A scikit-learn scaler and logistic regression, imported."""
+
+    form: str = "pipeline"
+
+    def workload(self):
+        return Pipeline(self)
+
+    @property
+    def targets(self):
+        return {"sklearn": 200, "library": 10} if self.rows == 1 else {"library": 3}
+
+
+@dataclass(frozen=True)
+class OnnxCase(Case):
+    path: str = ""
+
+    @property
+    def name(self):
+        return f"{Path(self.path).name} x{self.rows:,} {self.threads}t"
+
+    def workload(self):
+        return OnnxFile(self)
+
+
+@dataclass(frozen=True)
+class LoadCase(Case):
+    @property
+    def name(self):
+        return f"load {'-'.join(map(str, self.sizes))} f{self.dtype[-2:]} {self.threads}t"
+
+    def workload(self):
+        return Loading(self)
+
+    @property
+    def targets(self):
+        return {"library": 1}
+
+
+@dataclass(frozen=True)
+class FitCase(Case):
+    form: str = "array"  # or "correlated", for columns that are so
+    batch: int = 0
+
+    @property
+    def name(self):
+        return f"fit {super().name}".replace("/sigmoid", f" b{self.batch}")
+
+    def workload(self):
+        return Fitting(self)
+
+    @property
+    def targets(self):
+        if self.rows < 100_000:
+            return {"library": 1}
+        return (
+            {"sklearn": 8, "library": 1}
+            if self.batch
+            else {"library": 5 if self.last == "sigmoid" else 3}
+        )
+
+
+def case(sizes, rows, kind=Case, **options):
+    return kind(tuple(map(int, sizes.split("-"))), rows, **options)
+
+
+def onnx_case(path, rows):
+    model = fn.from_onnx(path)
+    sizes = (model.n_inputs, *(layer.n_outputs for layer in model.layers))
+    return OnnxCase(sizes, rows, model.dtype.name, path=str(path.resolve()))
 
 
 def dense():
@@ -112,6 +187,27 @@ def inputs():
     ]
 
 
+def imported():
+    pipelines = [case("30-1", rows, PipelineCase, dtype="float64") for rows in (1, 100_000)]
+    return [*pipelines, case("784-300-50", 0, LoadCase)]
+
+
+def fits():
+    shapes = [("50-1", 500_000), ("50-1", 1000), ("2000-1", 1000), ("2000-1", 10_000)]
+    fit = partial(case, kind=FitCase, dtype="float64")
+    return [
+        *(
+            fit(sizes, rows, last=last, form=form)
+            for last, (sizes, rows) in product(("identity", "sigmoid"), shapes)
+            for form in ("array", "correlated")
+        ),
+        *(fit(sizes, rows, last="step") for sizes, rows in shapes[:3]),
+        *(fit("50-64-64-1", 500_000, dtype="float32", batch=batch) for batch in (32, 200)),
+        fit("50-64-64-1", 500_000, batch=200),
+        fit("2000-64-64-1", 1000, dtype="float32", batch=200),
+    ]
+
+
 def random_shapes(seed, count):
     rng = random.Random(seed)
 
@@ -154,4 +250,11 @@ def quick():
     ]
 
 
-SUITES = {"quick": quick, "dense": dense, "activations": activations, "inputs": inputs}
+SUITES = {
+    "quick": quick,
+    "dense": dense,
+    "activations": activations,
+    "inputs": inputs,
+    "imported": imported,
+    "fits": fits,
+}

@@ -50,6 +50,9 @@ def best_rate(task, shares):
 class Contest:
     def __init__(self, _peer, case, _budget):
         work = case.workload()
+        self.result = {}
+        if not hasattr(work, "flops"):
+            return
         self.threads, self.itemsize = case.threads, work.dtype.itemsize
         self.size, self.flops = work.traffic(), work.flops()
         self.result = {"flops": 0, "bandwidth": 0}

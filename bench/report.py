@@ -1,7 +1,10 @@
 """Ratios and verdicts, as text and as a chart."""
 
 NEAR_LIMIT = 0.9
-HEADING = f"{'case':47}{'ours':>9}  {'fastest library':21}{'ratio':>8}{'Numba':>8}{'of limit':>12}  target"
+HEADING = (
+    f"{'case':47}{'ours':>9}  {'fastest library':21}{'ratio':>8}{'Numba':>8}{'of limit':>12}"
+    "  target"
+)
 
 
 def duration(seconds):
@@ -55,7 +58,8 @@ def line(entry):
         )
         share = f"{entry['share']:.0%} {results['limit']['bound'][:3]}" if entry["share"] else ""
         wanted = "/".join(f"{target}x" for target in entry["targets"].values())
-        text += f"{duration(ours['seconds']):>9}  {peer:21}{shown}{share:>12}  {wanted} {entry['verdict']}"
+        text += f"{duration(ours['seconds']):>9}  {peer:21}{shown}{share:>12}"
+        text += f"  {wanted} {entry['verdict']}"
         if "p99" in ours:
             named = ["fastneuron"] + [library] * bool(library)
             text += "; p99 " + " against ".join(duration(results[n]["p99"]) for n in named)
@@ -87,7 +91,8 @@ def comparison(before, after):
             ratios = " -> ".join(
                 f"{entry['ratios'][entry['library']]:.2f}x" for entry in (old, new)
             )
-            yield f"{new['name']:47}{duration(was):>10}{duration(now):>10}{was / now:9.2f}x   {ratios}"
+            times = f"{duration(was):>10}{duration(now):>10}"
+            yield f"{new['name']:47}{times}{was / now:9.2f}x   {ratios}"
 
 
 def draw(run, path):

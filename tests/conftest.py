@@ -37,3 +37,12 @@ def rng():
 def default_threads():
     yield
     fn.set_num_threads(None)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fuzz", type=int, default=1500, help="rounds for each fuzzing test")
+
+
+@pytest.fixture
+def fuzz_rounds(request):
+    return request.config.getoption("--fuzz")

@@ -99,7 +99,7 @@ MEMORY = """
 import numpy as np, fastneuron as fn
 {imports}
 def peak():
-    return next(int(line.split()[1]) for line in open("/proc/self/status") if "VmHWM" in line) * 1024
+    return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
 def make(rows):
     a = np.ones((rows, 4), np.int16)
     return {expression}

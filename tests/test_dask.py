@@ -15,9 +15,9 @@ METHODS = ["__call__", "preactivation", "predict", "predict_proba", "predict_log
 @pytest.fixture(scope="module", autouse=True)
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    with distributed.LocalCluster(n_workers=2, processes=True, **options) as cluster:
-        with distributed.Client(cluster) as client:
-            yield client
+    cluster = distributed.LocalCluster(n_workers=2, processes=True, **options)
+    with cluster, distributed.Client(cluster) as client:
+        yield client
 
 
 @pytest.fixture

@@ -86,9 +86,9 @@ def test_coo_out_of_range():
         fn.Neuron([1, 1, 1])(x)
 
 
-def test_fuzzed_structure_gives_the_right_answer_or_an_error(compiled, rng):
+def test_fuzzed_structure_gives_the_right_answer_or_an_error(compiled, rng, fuzz_rounds):
     refused = 0
-    for _ in range(1500):
+    for _ in range(fuzz_rounds):
         x = untidy(rng, 5, 7, rng.choice(["f8", "i1"]), rng.choice(["i4", "i8"]), most=40)
         field = rng.choice(["indices", "indptr", "data"])
         array = getattr(x, field)
@@ -105,4 +105,4 @@ def test_fuzzed_structure_gives_the_right_answer_or_an_error(compiled, rng):
             continue
         spans = [slice(*x.indptr[i : i + 2]) for i in range(5)]
         assert np.array_equal(y, [weights[:, x.indices[s]] @ x.data[s] for s in spans])
-    assert 300 < refused < 1400
+    assert 0.2 < refused / fuzz_rounds < 0.94

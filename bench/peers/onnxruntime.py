@@ -1,4 +1,7 @@
+import numpy as np
 import onnxruntime
+
+import fastneuron as fn
 
 from . import Way, on_arrays
 from .graph import serialized
@@ -24,3 +27,27 @@ def ways(work):
         return run(outputs, {"x": x})[0]
 
     yield from [Way(call, (work.x,))] if native else on_arrays(work, call, batch_only=True)
+
+
+def pipeline_ways(work):
+    from skl2onnx import to_onnx
+
+    # Its own operators for this pipeline are float32 alone, and may be the faster.
+    for x in (np.atleast_2d(work.x), np.atleast_2d(work.x).astype(np.float32)):
+        model = to_onnx(work.pipeline, x[:1], options={"zipmap": False}).SerializeToString()
+        run = session_for(model, work.case.threads).run
+        yield Way(run, (["probabilities"], {"X": x}), lambda result: result[0], 1e-4)
+
+
+def onnx_ways(work):
+    if batched := work.batched():
+        session = session_for(batched[0], work.case.threads)
+        feed, outputs = {session.get_inputs()[0].name: batched[1]}, [session.get_outputs()[0].name]
+        yield Way(session.run, (outputs, feed), lambda result: result[0])
+
+
+def load_ways(work):
+    def read(session):
+        return session.run(None, {session.get_inputs()[0].name: work.x[None]})[0]
+
+    yield Way(session_for, (work.saved(fn.to_onnx, "model.onnx"), work.case.threads), read)

@@ -1,10 +1,65 @@
 """Fast artificial neurons, y = f(w·x + b), on the CPU."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from .backend import info
 from .base import Model
 from .models import Layer, Network, Neuron
 from .scaling import Scaling
 from .threads import set_num_threads
 
+if TYPE_CHECKING:
+    from .convert.onnx_export import to_onnx
+    from .convert.onnx_import import from_onnx
+    from .convert.sklearn import from_sklearn
+    from .convert.statsmodels import from_statsmodels
+    from .convert.torch import from_torch
+    from .learn import ConvergenceWarning, Fit, fit
+    from .storage import load, save
+
 __version__ = "0.1.0"
-__all__ = ["Layer", "Model", "Network", "Neuron", "Scaling", "info", "set_num_threads"]
+__all__ = [
+    "ConvergenceWarning",
+    "Fit",
+    "Layer",
+    "Model",
+    "Network",
+    "Neuron",
+    "Scaling",
+    "fit",
+    "from_onnx",
+    "from_sklearn",
+    "from_statsmodels",
+    "from_torch",
+    "info",
+    "load",
+    "save",
+    "set_num_threads",
+    "to_onnx",
+]  # fmt: skip
+
+# Imported at first use, so that a server which only scores starts quickly.
+_LAZY = {
+    "from_onnx": "convert.onnx_import",
+    "from_sklearn": "convert.sklearn",
+    "from_statsmodels": "convert.statsmodels",
+    "from_torch": "convert.torch",
+    "to_onnx": "convert.onnx_export",
+    "ConvergenceWarning": "learn",
+    "Fit": "learn",
+    "fit": "learn",
+    "load": "storage",
+    "save": "storage",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'fastneuron' has no attribute {name!r}")
+        module = import_module(f".{_LAZY[name]}", __name__)
+        return globals().setdefault(name, module if _LAZY[name] == name else getattr(module, name))
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -56,6 +56,7 @@ class Model(backend.Shortcut, Methods):
     classes: tuple[Any, ...] | None
     scaling: Scaling | None
 
+    _experience: Any = None  # what `fit` needs to continue from this model
     _backend: str
     _inputs: Inputs
     _ending: Ending
@@ -110,7 +111,7 @@ class Model(backend.Shortcut, Methods):
         }
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuild, (type(self), self._arguments())
+        return _rebuild, (type(self), self._arguments(), self._experience)
 
     def replace(self, **changes: Any) -> Any:
         """A new model like this one, but for the constructor arguments given."""
@@ -154,8 +155,10 @@ class Model(backend.Shortcut, Methods):
         return self._scorer(method, threshold)(x, out)
 
 
-def _rebuild(kind: type[Model], arguments: dict[str, Any]) -> Model:
-    return kind(**arguments)
+def _rebuild(kind: type[Model], arguments: dict[str, Any], experience: Any) -> Model:
+    model = kind(**arguments)
+    vars(model)["_experience"] = experience
+    return model
 
 
 def _labels(classes: Any, ending: Ending) -> Array:
@@ -170,7 +173,9 @@ def _labels(classes: Any, ending: Ending) -> Array:
     names = distinct_names(classes, max(ending.outputs, 2), "classes", each)
     if isinstance(classes, np.ndarray) and classes.dtype.kind in "biufU":
         return classes.astype(classes.dtype.newbyteorder("="))
-    if {type(name) for name in names} in ({bool}, {int}, {float}, {str}):
+    # An array of text gives every row the room of the longest label.
+    short = all(len(name) <= 64 for name in names if isinstance(name, str))
+    if short and {type(name) for name in names} in ({bool}, {int}, {float}, {str}):
         labels = np.array(names)
         if [(type(name), name) for name in labels.tolist()] == [(type(n), n) for n in names]:
             return labels

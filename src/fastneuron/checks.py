@@ -63,6 +63,12 @@ def model_dtype(dtype: Any, weights: Iterable[np.dtype[Any]]) -> np.dtype[Any]:
 
 def frozen(values: Array) -> Array:
     """A C-ordered copy that cannot be made writable."""
+    owner: Any = values
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    whole = isinstance(owner, bytes) and len(owner) == values.nbytes
+    if whole and values.flags.c_contiguous and values.flags.aligned:
+        return values.view()  # already frozen, so it can be shared
     return np.frombuffer(values.tobytes(), values.dtype).reshape(values.shape)
 
 

@@ -31,6 +31,16 @@ class Unit(Model):
     def layers(self) -> tuple["Unit", ...]:
         return (self,)
 
+    @property
+    def matrix(self) -> Array:
+        """The weights shaped (outputs, inputs), even for a neuron."""
+        return self._dense.weights
+
+    @property
+    def offsets(self) -> Array:
+        """The bias shaped (outputs,), even for a neuron."""
+        return self._dense.bias
+
     def _build(
         self,
         weights: Array,
@@ -222,6 +232,18 @@ class Network(Model):
         sizes = (f"{unit.n_outputs} {activations.name(unit.activation)}" for unit in self.layers)
         shape = " -> ".join([str(self.n_inputs), *sizes])
         return f"Network({', '.join([shape, *self._options_repr()])})"
+
+
+def layers_of(model: Model) -> tuple[Unit, ...]:
+    if not isinstance(model, Unit | Network):
+        raise TypeError(f"expected a Neuron, Layer or Network, not {type(model).__name__}")
+    return model.layers
+
+
+def stack(layers: Sequence[Unit], **options: Any) -> Model:
+    """A network of the layers, or the layer itself if there is only one."""
+    model: Model = Network(layers, **options) if layers[1:] else layers[0].replace(**options)
+    return model
 
 
 def _chained(layers: Iterable[Unit]) -> list[Unit]:

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
-COMPILED = all(find_spec(f"{__package__}.native.{name}") for name in ("pool", "engine", "shortcut"))
+COMPILED = all(
+    find_spec(f"{__package__}.native.{name}") for name in ("pool", "engine", "shortcut", "learner")
+)
 
 if COMPILED:
     from .native import pool

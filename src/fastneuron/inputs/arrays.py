@@ -26,6 +26,8 @@ def check_width(shape: tuple[int, ...], inputs: Inputs) -> None:
     remedy = f"Pass one row of {inputs.width} values, or rows shaped (n, {inputs.width})"
     if len(shape) == 2 and shape[0] == inputs.width:
         remedy = "Transpose it if its rows are the inputs"
+    elif len(shape) > 2 and math.prod(shape[1:]) == inputs.width:
+        remedy = f"Flatten each row with x.reshape(-1, {inputs.width})"
     raise ValueError(
         f"the model takes {inputs.width} inputs on the last axis, but x has {came}. {remedy}"
     )

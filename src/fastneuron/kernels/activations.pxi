@@ -26,6 +26,8 @@ cdef inline void activate_each(Op op, const real* z, real* y, Py_ssize_t count,
 
 cdef interleaved_void activate(Op op, const real* z, real* y, Py_ssize_t count,
                                real alpha) noexcept nogil:
+    if op == IDENTITY:
+        memcpy(y, z, count * sizeof(real))
     with_constant(op, LOG_SIGMOID, activate_each, z, y, count, alpha)
 
 

@@ -248,7 +248,8 @@ cdef inline void narrow_neuron_of(int width, const Step* step, const Tile* x,
 
 
 cdef inline bint is_narrow_neuron(const Step* step, Py_ssize_t row_step) noexcept nogil:
-    return step.op == CHAIN and step.outputs == 1 and (step.inputs >= QUAD or row_step == step.inputs)
+    return (step.op == CHAIN and step.outputs == 1
+            and (step.inputs >= QUAD or row_step == step.inputs))
 
 
 cdef void narrow_neuron(const Step* step, const Tile* x, real* z) noexcept nogil:

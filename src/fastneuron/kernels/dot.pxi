@@ -67,7 +67,8 @@ cdef inline vec load_cells(Kind kind, const char* row, Py_ssize_t k,
     # For kinds other than `real`, a whole vector must be there to read.
     cdef vec value
     if kind == real_kind():
-        return vload(<const real*>row + k) if lanes == LANES else vload_part(<const real*>row + k, lanes)
+        return (vload(<const real*>row + k) if lanes == LANES
+                else vload_part(<const real*>row + k, lanes))
     if kind == UINT8 or kind == INT8:
         value = vload_bytes(row + k, kind == INT8)
     elif kind == FLOAT16:

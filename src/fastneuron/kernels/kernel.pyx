@@ -9,12 +9,13 @@ DOT    keeps a strip of partial sums (four strips for one very wide output), giv
        adds the bias.
 """
 from cpython.pycapsule cimport PyCapsule_New
-from libc.math cimport INFINITY, NAN
+from libc.math cimport INFINITY, NAN, pow, sqrt
 from libc.stdint cimport (int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t,
                           uint64_t)
 from libc.stdlib cimport llabs
 from libc.string cimport memcpy, memset
 
+from .lesson cimport *
 from .program cimport *
 from .simd cimport *
 
@@ -29,7 +30,10 @@ include "loaders.pxi"
 include "sparse.pxi"
 include "planner.pxi"
 include "executor.pxi"
+include "backward.pxi"
+include "learning.pxi"
 
+cdef Teacher teacher = Teacher(lesson_scratch_bytes, accumulate, descend, correct)
 cdef Kernel table = Kernel(itemsize=sizeof(real), lanes=LANES, score_row=score_row, plan=make_plan,
-                           score=score)
+                           score=score, teacher=&teacher)
 entry_points = PyCapsule_New(&table, NULL, NULL)

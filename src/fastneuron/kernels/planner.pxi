@@ -54,7 +54,8 @@ cdef void choose_layouts(Plan* plan, Py_ssize_t first, bint from_columns,
         if i == first and from_columns:
             total = gain + (vectors * TURNING_COST * step.inputs if step.op == DOT else 0)
         else:
-            total = gain - vectors * step.inputs * (COLD_TURNING_COST if cold and not i else TURNING_COST)
+            total = gain - vectors * step.inputs * (
+                COLD_TURNING_COST if cold and not i else TURNING_COST)
         if total > best_gain:
             plan.turn, plan.turn_back, best_gain = i, back, total
 
@@ -135,7 +136,8 @@ cdef void make_plan(Plan* plan) noexcept nogil:
         plan.tile_rows = 1
     # A last few rows may be copied even where whole tiles are not.
     width = max(round_up(width * plan.tile_rows, STRIP), round_up(steps.widest, STRIP),
-                inputs * LANES if plan.borrow and neuron and (plan.turn == 0 or source.kind != real_kind()) else 0)
+                inputs * LANES if plan.borrow and neuron
+                and (plan.turn == 0 or source.kind != real_kind()) else 0)
     plan.scratch_bytes = 2 * width * size
 
     plan.fetch_rate = 0

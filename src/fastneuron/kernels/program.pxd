@@ -111,3 +111,4 @@ cdef struct Kernel:
     void (*plan)(Plan* plan) noexcept nogil
     Fault (*score)(const Plan* plan, Py_ssize_t start, Py_ssize_t stop,
                    void* scratch) noexcept nogil
+    const void* teacher  # a Teacher, from lesson.pxd

@@ -42,6 +42,7 @@ cdef extern from "simd/simd.h" nogil:
     vec vsub(vec a, vec b)
     vec vmul(vec a, vec b)
     vec vdiv(vec a, vec b)
+    vec vsqrt(vec a)
     vec vfma(vec a, vec b, vec c)  # a * b + c
     vec vfms_exact(vec a, vec b, vec c)  # a * b - c, rounded once even in portable C
     real scalar_fma(real a, real b, real c)  # rounds as vfma does

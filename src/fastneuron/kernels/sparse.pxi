@@ -117,6 +117,13 @@ cdef bint add_sparse_rows(const index* starts, const Source* source, size_t widt
     return True
 
 
+cdef bint add_sparse(const Source* source, Py_ssize_t start, size_t width,
+                     const Tile* tile) noexcept nogil:
+    if source.wide_indices:
+        return add_sparse_rows(<const int64_t*>source.row_starts + start, source, width, tile)
+    return add_sparse_rows(<const int32_t*>source.row_starts + start, source, width, tile)
+
+
 cdef bint load_sparse(const Source* source, const Steps* steps, Py_ssize_t start,
                       Tile* tile) noexcept nogil:
     # Gives the first step's results where the source has its weights, and otherwise dense rows.
@@ -137,12 +144,7 @@ cdef bint load_sparse(const Source* source, const Steps* steps, Py_ssize_t start
         for i in range(rows):
             for j in range(tile.step // LANES):
                 vstore(into + i * tile.step + j * LANES, vload(bias + j * LANES))
-    if source.wide_indices:
-        sound = add_sparse_rows(<const int64_t*>source.row_starts + start, source, steps.inputs,
-                                tile)
-    else:
-        sound = add_sparse_rows(<const int32_t*>source.row_starts + start, source, steps.inputs,
-                                tile)
+    sound = add_sparse(source, start, steps.inputs, tile)
     if source.weights_by_input and step.relu:
         activate(RELU, into, into, extent(tile), 0)
     return sound

@@ -1,6 +1,11 @@
 cimport numpy as cnp
 
-from ..kernels.program cimport Kernel, Source, Step, Steps
+from ..kernels.program cimport Column, Kernel, Source, Step, Steps
+
+
+cdef class Described:
+    cdef Source source
+    cdef Column* columns
 
 
 cdef class Program:
@@ -14,9 +19,8 @@ cdef class Program:
 
     cdef int score(self, const Source* source, char* out) except -1
     cdef int score_matrix(self, cnp.ndarray x, Source source, char* out) except -1
-    cdef int run_columns(self, columns, Source* source, char* out) except -1
-    cdef int run_sparse(self, piece, Source* source, char* out) except -1
     cdef double sparse_row_nanoseconds(self, const Source* source) noexcept
 
 
 cdef int kind_of(cnp.ndarray x) noexcept
+cdef const void* address(cnp.ndarray x) noexcept

@@ -38,7 +38,6 @@ cdef enum:
     MOST_OUTPUT_SHARES = 64
     SPAN_UNIT = 384  # rows
     STACK_SCRATCH = 16384  # bytes
-    SCRATCH_GAP = 16384  # bytes, or one core's prefetcher takes lines that the next is writing
 
 
 def cpu_features():
@@ -82,7 +81,7 @@ cdef void score_chunk(void* context, Py_ssize_t chunk, int seat) noexcept nogil:
     cdef Fault fault
     if not shared_read(&job.fault):
         fault = job.kernel.score(&job.plan, start, min(start + job.chunk_rows, job.stop),
-                                 job.scratch + seat * (job.plan.scratch_bytes + SCRATCH_GAP))
+                                 job.scratch + seat * (job.plan.scratch_bytes + pool.SCRATCH_GAP))
         if fault:
             shared_swap(&job.fault, fault)
 
@@ -90,7 +89,8 @@ cdef void score_chunk(void* context, Py_ssize_t chunk, int seat) noexcept nogil:
 cdef Py_ssize_t rows_in_chunk(Py_ssize_t rows, Py_ssize_t tile, double duration,
                               int seats) noexcept nogil:
     cdef double chunk_time = min(duration / (CHUNKS_A_SEAT * seats), LONGEST_CHUNK)
-    cdef Py_ssize_t size = max(<Py_ssize_t>(rows * max(chunk_time, SHORTEST_CHUNK) / duration), tile)
+    cdef Py_ssize_t size = max(<Py_ssize_t>(rows * max(chunk_time, SHORTEST_CHUNK) / duration),
+                               tile)
     # Every seat gets the same number of chunks, all of much the same size.
     cdef Py_ssize_t chunks = (rows + size * seats - 1) // (size * seats) * seats
     cdef Py_ssize_t unit = tile if size >= 4 * tile else 16 if rows >= 16 * seats else 1
@@ -119,8 +119,8 @@ cdef int score_span(Job* job, double duration, bint heavy) except -1:
     job.plan.team = &team if heavy and team.seats > 1 and rows <= 48 * team.seats else NULL
     job.kernel.plan(&job.plan)
     size = job.plan.scratch_bytes
-    size += 0 if job.plan.team else (team.seats - 1) * (size + SCRATCH_GAP)
-    memory = stack if size + 64 <= STACK_SCRATCH else <char*>PyMem_RawMalloc(size + 64)
+    size += 0 if job.plan.team else (team.seats - 1) * (size + pool.SCRATCH_GAP)
+    memory = &stack[0] if size + 64 <= STACK_SCRATCH else <char*>PyMem_RawMalloc(size + 64)
     job.scratch = memory + (-<uintptr_t>memory & 63)
     if memory and duration < SHORTEST_WITHOUT_GIL:
         run_span(job, duration, team.seats)
@@ -136,6 +136,39 @@ cdef int score_span(Job* job, double duration, bint heavy) except -1:
     if job.fault:
         raise undecided() if job.fault == UNDECIDED else malformed_sparse()
     return 0
+
+
+@cython.final
+cdef class Described:
+    """A piece of rows as the kernels take it. The piece must outlive this."""
+
+    def __cinit__(self, piece):
+        cdef Source* source = &self.source
+        cdef Py_ssize_t k
+        source.rows = len(piece)
+        if isinstance(piece, Columns):
+            self.columns = <Column*>PyMem_Calloc(len(piece.columns), sizeof(Column))
+            if not self.columns:
+                raise MemoryError()
+            source.form, source.columns = COLUMNS, self.columns
+            for k, (values, _, valid, first_bit, packed) in enumerate(piece.columns):
+                self.columns[k] = Column(
+                    <const char*>address(values), cnp.PyArray_STRIDE(values, 0),
+                    BIT if packed else readable_kind(values), <const uint8_t*>address(valid),
+                    first_bit)
+            return
+        values = piece.values if isinstance(piece, Sparse) else piece
+        source.data, source.kind = <const char*>address(values), readable_kind(values)
+        if isinstance(piece, Sparse):
+            source.form, source.column_step, source.stored = SPARSE, values.itemsize, len(values)
+            source.row_starts, source.indices = address(piece.starts), address(piece.indices)
+            source.wide_indices = piece.indices.itemsize == 8
+        else:
+            source.form = MATRIX
+            source.row_step, source.column_step = piece.strides
+
+    def __dealloc__(self):
+        PyMem_Free(self.columns)
 
 
 @cython.final
@@ -227,41 +260,10 @@ cdef class Program:
 
     def run(self, piece, cnp.ndarray out):
         """Fill the C-ordered `out` with the results for one piece of rows."""
-        cdef Source source
-        cdef char* into = <char*>cnp.PyArray_DATA(out)
-        source.rows = len(piece)
-        if isinstance(piece, Columns):
-            self.run_columns(piece.columns, &source, into)
-        elif isinstance(piece, Sparse):
-            self.run_sparse(piece, &source, into)
-        else:
-            source.form, source.kind = MATRIX, readable_kind(piece)
-            source.data = <const char*>address(piece)
-            source.row_step, source.column_step = piece.strides
-            self.score_matrix(piece, source, into)
-
-    cdef int run_columns(self, columns, Source* source, char* out) except -1:
-        cdef Column* described = <Column*>PyMem_Calloc(len(columns), sizeof(Column))
-        cdef Py_ssize_t k
-        if not described:
-            raise MemoryError()
-        try:
-            for k, column in enumerate(columns):
-                described[k] = Column(
-                    <const char*>address(column.values), column.values.strides[0],
-                    BIT if column.packed else readable_kind(column.values),
-                    <const uint8_t*>address(column.valid), column.first_bit)
-            source.form, source.columns = COLUMNS, described
-            return self.score(source, out)
-        finally:
-            PyMem_Free(described)
-
-    cdef int run_sparse(self, piece, Source* source, char* out) except -1:
-        first = self.packed[0]
-        weights_by_input = first.by_input() if self.items.op >= CHAIN else None
-        source.form, source.kind = SPARSE, readable_kind(piece.values)
-        source.data, source.column_step = <const char*>address(piece.values), piece.values.itemsize
-        source.row_starts, source.indices = address(piece.starts), address(piece.indices)
-        source.wide_indices, source.stored = piece.indices.itemsize == 8, len(piece.values)
-        source.weights_by_input = address(weights_by_input)
-        return self.score(source, out)
+        cdef Described rows = Described(piece)
+        if rows.source.form == MATRIX:
+            self.score_matrix(piece, rows.source, <char*>cnp.PyArray_DATA(out))
+            return
+        if rows.source.form == SPARSE and self.items.op >= CHAIN:
+            rows.source.weights_by_input = address(self.packed[0].by_input())
+        self.score(&rows.source, <char*>cnp.PyArray_DATA(out))

@@ -69,6 +69,10 @@ cdef public void fastneuron_set_num_threads(int count) noexcept nogil:
     limit = max(1, min(count, MOST_SEATS))
 
 
+cdef int most_seats() noexcept:
+    return limit
+
+
 def get_limit():
     return limit
 

@@ -34,6 +34,7 @@ OP real vfirst(vec a) { return BY_PRECISION(_mm256_cvtss_f32, _mm256_cvtsd_f64)(
 OP vec vadd(vec a, vec b) { return V(add)(a, b); }
 OP vec vsub(vec a, vec b) { return V(sub)(a, b); }
 OP vec vmul(vec a, vec b) { return V(mul)(a, b); }
+OP vec vsqrt(vec a) { return V(sqrt)(a); }
 OP vec vdiv(vec a, vec b) { return V(div)(a, b); }
 OP vec vfma(vec a, vec b, vec c) { return V(fmadd)(a, b, c); }
 OP vec vfms_exact(vec a, vec b, vec c) { return V(fmsub)(a, b, c); }

@@ -37,6 +37,7 @@ OP vec vselect(mask m, vec a, vec b) { return V(vbslq)(m, a, b); }
 OP vec vadd(vec a, vec b) { return V(vaddq)(a, b); }
 OP vec vsub(vec a, vec b) { return V(vsubq)(a, b); }
 OP vec vmul(vec a, vec b) { return V(vmulq)(a, b); }
+OP vec vsqrt(vec a) { return V(vsqrtq)(a); }
 OP vec vdiv(vec a, vec b) { return V(vdivq)(a, b); }
 OP vec vfma(vec a, vec b, vec c) { return V(vfmaq)(c, a, b); }
 OP vec vfms_exact(vec a, vec b, vec c) { return vfma(a, b, V(vnegq)(c)); }

@@ -25,6 +25,7 @@ OP real vfirst(vec a) { return a; }
 OP vec vadd(vec a, vec b) { return a + b; }
 OP vec vsub(vec a, vec b) { return a - b; }
 OP vec vmul(vec a, vec b) { return a * b; }
+OP vec vsqrt(vec a) { return BY_PRECISION(sqrtf, sqrt)(a); }
 OP vec vdiv(vec a, vec b) { return a / b; }
 /* Rounded twice: a processor that needs this back end would run fma() in software. */
 OP vec vfma(vec a, vec b, vec c) { return a * b + c; }

@@ -1,0 +1,168 @@
+"""Models from scikit-learn."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..base import Model
+from ..rows import Array
+from . import probe
+from .flow import Flow, Unsupported, concatenate
+
+REGRESSORS = """ARDRegression BayesianRidge ElasticNet ElasticNetCV HuberRegressor Lars LarsCV Lasso
+    LassoCV LassoLars LassoLarsCV LassoLarsIC LinearRegression LinearSVR MultiTaskElasticNet
+    MultiTaskElasticNetCV MultiTaskLasso MultiTaskLassoCV OrthogonalMatchingPursuit
+    OrthogonalMatchingPursuitCV PassiveAggressiveRegressor QuantileRegressor Ridge RidgeCV
+    SGDRegressor TheilSenRegressor"""
+MARGIN_CLASSIFIERS = """LinearSVC PassiveAggressiveClassifier Perceptron RidgeClassifier
+    RidgeClassifierCV"""
+SEARCHES = "GridSearchCV HalvingGridSearchCV HalvingRandomSearchCV RandomizedSearchCV"
+ACTIVATIONS = {"logistic": "sigmoid"}
+SGD_LINKS = {"log_loss": "sigmoid", "modified_huber": "modified_huber"}
+GLM_LINKS = {"LogLink": "exp", "IdentityLink": "identity"}
+
+
+def from_sklearn(estimator: Any) -> Model:
+    """Import a fitted linear model, MLP, search or pipeline, and check it on probe rows."""
+    *transformers, final = steps = list(_steps(estimator))
+    named = getattr(steps[0], "feature_names_in_", None)
+    flow = Flow.start(steps[0].n_features_in_)
+    for transformer in transformers:
+        flow = _transform(flow, transformer)
+    flow = _predict(flow, final)
+
+    def source(method: str) -> Callable[[Array], Any]:
+        if named is None:
+            return getattr(estimator, method)  # type: ignore[no-any-return]
+        import pandas
+
+        return lambda rows: getattr(estimator, method)(pandas.DataFrame(rows, columns=named))
+
+    classes = getattr(final, "classes_", None)
+    if _is_multilabel(final):
+        classes = None
+        flow = flow.activate("step") if flow.sums[-1].activation == "identity" else flow
+    dtype = np.float32 if _weights_dtype(final) == np.float32 else np.float64
+    model = flow.finish(dtype, True, features=named, classes=classes)
+    if source("predict")(probe.probe_rows(model)).shape[1:] == (1,):
+        model = flow.finish(dtype, False, features=named, classes=classes)
+    for method in ("predict", "predict_proba"):
+        if hasattr(estimator, method):
+            probe.check(model, method, source(method), f"{type(final).__name__}.{method}")
+    return model
+
+
+def _name(step: Any) -> str:
+    ours = type(step).__module__ == "fastneuron.estimators"
+    return "fastneuron" if ours else probe.library_class(step, "sklearn").__name__
+
+
+def _steps(estimator: Any) -> Iterator[Any]:
+    if estimator is None or isinstance(estimator, str):
+        return
+    name = _name(estimator)
+    if name == "Pipeline":
+        for _, step in estimator.steps:
+            yield from _steps(step)
+    elif name in SEARCHES.split():
+        if not hasattr(estimator, "best_estimator_"):
+            raise ValueError(f"{name} has no best estimator. Fit it with refit=True first")
+        yield from _steps(estimator.best_estimator_)
+    elif name == "FrozenEstimator":
+        yield from _steps(estimator.estimator)
+    elif not hasattr(estimator, "n_features_in_"):
+        raise ValueError(f"{name} is not fitted, or takes something other than a numeric table")
+    elif name == "RANSACRegressor":
+        yield from _steps(estimator.estimator_)
+    else:
+        yield estimator
+
+
+def _transform(flow: Flow, step: Any) -> Flow:
+    name = _name(step)
+    if name == "StandardScaler":
+        return flow.standardize(
+            step.mean_ if step.with_mean else 0, step.scale_ if step.with_std else 1
+        )
+    if name == "RobustScaler":
+        centre = step.center_ if step.with_centering else 0
+        return flow.standardize(centre, step.scale_ if step.with_scaling else 1)
+    if name == "MaxAbsScaler":
+        flow = flow.standardize(0, step.scale_)
+        return flow.clip(-1, 1) if getattr(step, "clip", False) else flow
+    if name == "MinMaxScaler":
+        flow = flow.standardize(step.data_min_, 1).affine(step.scale_, step.feature_range[0])
+        return flow.clip(*step.feature_range) if step.clip else flow
+    if name == "SimpleImputer":
+        return _impute(flow, step)
+    if name == "PCA":
+        flow = flow.standardize(step.mean_, 1).dense(step.components_)
+        spread = np.sqrt(step.explained_variance_)
+        return (
+            flow.affine(1 / np.maximum(spread, np.finfo(spread.dtype).eps)) if step.whiten else flow
+        )
+    raise Unsupported(
+        f"the pipeline step {name} is not supported: only StandardScaler, MinMaxScaler, "
+        "MaxAbsScaler, RobustScaler, SimpleImputer and PCA are. Apply it yourself, and import the "
+        "steps after it, such as pipeline[1:]"
+    )
+
+
+def _impute(flow: Flow, imputer: Any) -> Flow:
+    if imputer.add_indicator:
+        raise Unsupported("SimpleImputer(add_indicator=True) is not supported")
+    if str(imputer.missing_values) not in ("nan", "<NA>", "None"):
+        raise Unsupported(
+            f"SimpleImputer(missing_values={imputer.missing_values!r}) is not supported"
+        )
+    fill = np.asarray(imputer.statistics_, float)
+    return flow.fill(fill).select(np.flatnonzero(~np.isnan(fill)))  # it drops empty columns
+
+
+def _predict(flow: Flow, estimator: Any) -> Flow:
+    name = _name(estimator)
+    if name in ("MLPClassifier", "MLPRegressor"):
+        names = [estimator.activation] * (len(estimator.coefs_) - 1) + [estimator.out_activation_]
+        for weights, bias, each in zip(estimator.coefs_, estimator.intercepts_, names, strict=True):
+            flow = flow.dense(weights.T, bias).activate(ACTIVATIONS.get(each, each))
+        return flow
+    if name == "fastneuron":
+        if scaling := estimator.model_.scaling:
+            flow = flow.standardize(scaling.mean, scaling.scale)
+        for layer in estimator.model_.layers:
+            flow = flow.dense(layer.matrix, layer.offsets).activate(layer.activation, layer.alpha)
+        return flow
+    if name == "OneVsRestClassifier":
+        return concatenate([_predict(flow, each) for each in estimator.estimators_])
+    link, factor = _link(estimator, name)
+    weights = estimator.coef_.toarray() if hasattr(estimator.coef_, "toarray") else estimator.coef_
+    return flow.dense(np.atleast_2d(weights), estimator.intercept_).affine(factor).activate(link)
+
+
+def _link(estimator: Any, name: str) -> tuple[str, float]:
+    """A linear model's activation, and the factor on its z."""
+    if name in (REGRESSORS + " " + MARGIN_CLASSIFIERS).split():
+        return "identity", 1
+    if name in ("GammaRegressor", "PoissonRegressor", "TweedieRegressor"):
+        return GLM_LINKS[type(estimator._base_loss.link).__name__], 1
+    if name == "SGDClassifier":
+        return SGD_LINKS.get(estimator.loss, "identity"), 1
+    if name in ("LogisticRegression", "LogisticRegressionCV", "LinearDiscriminantAnalysis"):
+        scheme = getattr(estimator, "multi_class", None)  # older versions have this option
+        if len(estimator.classes_) == 2:
+            return "sigmoid", 2 if scheme == "multinomial" else 1
+        return "sigmoid" if scheme == "ovr" or estimator.solver == "liblinear" else "softmax", 1
+    raise Unsupported(f"{name} is not supported: only linear models and MLPs are")
+
+
+def _is_multilabel(estimator: Any) -> bool:
+    binarizer = getattr(estimator, "_label_binarizer", getattr(estimator, "label_binarizer_", None))
+    return binarizer is not None and binarizer.y_type_.startswith("multilabel")
+
+
+def _weights_dtype(estimator: Any) -> Any:
+    estimator = getattr(estimator, "estimators_", [estimator])[0]
+    if _name(estimator) == "fastneuron":
+        return estimator.model_.dtype
+    return (estimator.coefs_[0] if hasattr(estimator, "coefs_") else estimator.coef_).dtype

@@ -1,0 +1,97 @@
+"""Models from PyTorch."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..base import Model
+from ..checks import real_array
+from ..models import Names
+from ..rows import Array
+from . import probe
+from .flow import Flow, Unsupported
+
+ACTIVATIONS = {
+    "Identity": "identity", "ReLU": "relu", "Sigmoid": "sigmoid", "Tanh": "tanh", "SiLU": "silu",
+}  # fmt: skip
+SOFTMAXES = {"Softmax": "softmax", "LogSoftmax": "log_softmax"}
+DROPOUTS = ("Dropout", "Dropout1d", "AlphaDropout")
+LINEARS = ("Linear", "NonDynamicallyQuantizableLinear")
+
+
+def from_torch(module: Any, *, features: Names = None, classes: Names = None) -> Model:
+    """Import a Linear, or nested Sequentials of them, and check it on probe rows."""
+    leaves = list(_leaves(module))
+    linears = [leaf for name, leaf in leaves if name in LINEARS]
+    if not linears:
+        names = ", ".join(name for name, _ in leaves)
+        raise Unsupported(f"the module has no Linear layer, only: {names}")
+    import torch
+
+    flow, flat = Flow.start(linears[0].in_features), False
+    for name, leaf in leaves:
+        if name == "Flatten" and leaf.start_dim == 0 and flow.width == 1 and leaf is leaves[-1][1]:
+            flat = True
+        else:
+            flow = _apply(flow, name, leaf)
+    wide = linears[0].weight.dtype == torch.float64
+    model = flow.finish(
+        np.float64 if wide else np.float32, flat, features=features, classes=classes
+    )
+    kind = torch.float64 if wide else torch.float32
+    if any(each.dtype != kind or each.device.type != "cpu" for each in module.parameters()):
+        module = copy.deepcopy(module).to("cpu", kind)
+    with torch.no_grad():
+        probe.check(model, "__call__", lambda x: module(torch.from_numpy(x)), type(module).__name__)
+    return model
+
+
+def _leaves(module: Any) -> Iterator[tuple[str, Any]]:
+    kind = probe.library_class(module, "torch")
+    if module._forward_hooks or module._forward_pre_hooks:
+        raise Unsupported(f"{type(module).__name__} has a forward hook. Remove it first")
+    if kind.__name__ == "Sequential":
+        for child in module:
+            yield from _leaves(child)
+    else:
+        standard = kind.__module__.startswith("torch.nn.modules.")
+        yield kind.__name__ if standard else f"{kind.__module__}.{kind.__name__}", module
+
+
+def _values(tensor: Any, default: float = 0.0) -> Array:
+    return np.array(default) if tensor is None else real_array(tensor.cpu(), "a parameter")
+
+
+def _apply(flow: Flow, name: str, module: Any) -> Flow:
+    if name in (*DROPOUTS, "BatchNorm1d") and module.training:
+        raise Unsupported(f"{name} is in training mode. Call module.eval() first")
+    if name in LINEARS:
+        return flow.dense(_values(module.weight), _values(module.bias))
+    if name in ACTIVATIONS:
+        return flow.activate(ACTIVATIONS[name])
+    if name in DROPOUTS or (name == "Flatten" and (module.start_dim, module.end_dim) == (1, -1)):
+        return flow
+    if name in SOFTMAXES and module.dim in (None, 1, -1):
+        return flow.activate(SOFTMAXES[name])
+    if name == "LeakyReLU":
+        return flow.activate("leaky_relu", module.negative_slope)
+    if name == "ELU":
+        return flow.activate("elu", module.alpha)
+    if name == "GELU":
+        return flow.activate("gelu_tanh" if module.approximate == "tanh" else "gelu")
+    if name == "Softplus" and module.threshold >= 20:
+        return flow.affine(module.beta).activate("softplus").affine(1 / module.beta)
+    if (
+        name == "BatchNorm1d"
+        and module.running_var is not None
+        and module.num_features == flow.width
+    ):
+        spread = np.sqrt(_values(module.running_var).astype(float) + module.eps)
+        flow = flow.standardize(_values(module.running_mean), spread)
+        return flow.affine(_values(module.weight, 1), _values(module.bias))
+    raise Unsupported(
+        f"{name}({module.extra_repr()}) is not supported. docs/importing.md lists what is; "
+        "a module with its own forward may still import through ONNX"
+    )

@@ -1,0 +1,257 @@
+# The passes over data that fitting makes: totals for the linear solvers, Adam and the perceptron.
+
+cdef void add_spread(Workspace* space, real* totals) noexcept nogil:
+    cdef const Tile* x = space.inputs
+    cdef Py_ssize_t i, k, at
+    cdef vec value, weighted, total, squares, largest
+    for k in range(pieces(x.width, LANES)):
+        at = k * LANES
+        total, squares, largest = vset(0), vset(0), vload(totals + 2 * x.step + at)
+        for i in range(x.rows):
+            value = vload(x.data + i * x.step + at)
+            weighted = vmul(value, vset(space.row_weights[i]))
+            total, squares = vadd(total, weighted), vfma(weighted, value, squares)
+            largest = vmax(largest, vabs(value))
+        vstore(totals + at, vadd(total, vload(totals + at)))
+        vstore(totals + x.step + at, vadd(squares, vload(totals + x.step + at)))
+        vstore(totals + 2 * x.step + at, largest)
+
+
+cdef void weigh_by_curvature(const Lesson* lesson, Workspace* space) noexcept nogil:
+    cdef Tile y = forward(lesson, space)
+    cdef real first, second
+    cdef Py_ssize_t i
+    if lesson.link == SOFTMAX:
+        combine_columns(SOFTMAX, &y)
+    else:
+        activate(lesson.link, y.data, y.data, extent(&y), 0)
+    for i in range(y.rows):
+        first, second = y.data[lesson.pair[0] * y.step + i], y.data[lesson.pair[1] * y.step + i]
+        if lesson.link != EXP:
+            first *= (lesson.pair[0] == lesson.pair[1]) - second
+        space.row_weights[i] *= first if space.row_weights[i] else 0
+
+
+cdef void add_gram(Workspace* space, bint weighted, real* totals) noexcept nogil:
+    cdef Tile x = space.inputs[0]
+    cdef Py_ssize_t i, k, width = x.width + 1, first = 0
+    cdef real* other = space.deltas[0] if weighted else x.data
+    cdef real* row
+    cdef Product p
+    for i in range(x.rows):
+        row = x.data + i * x.step
+        for k in range(pieces(x.width, LANES), pieces(width, LANES)):
+            vstore(row + k * LANES, vset(0))
+        row[x.width] = 1
+    for i in range(x.rows if weighted else 0):
+        for k in range(i * x.step // LANES, i * x.step // LANES + pieces(width, LANES)):
+            vstore(other + k * LANES, vmul(vload(x.data + k * LANES), vset(space.row_weights[i])))
+    while first < width:
+        x.width = min(first + 2 * STRIP, width)
+        p = product_with_rows(&x, True, other + first, x.step, x.width - first, totals + first,
+                              x.step)
+        multiply(&p, &space.ahead)
+        first += 2 * STRIP
+
+
+cdef void look_ahead(const Lesson* lesson, Total what, Py_ssize_t start,
+                     Ahead* ahead) noexcept nogil:
+    # Has the products on this tile fetch the one from `start`.
+    cdef const Source* source = lesson.source
+    cdef double inputs = lesson.layers[0].inputs
+    cdef double work = inputs * (inputs / 2 if what == CURVATURE else lesson.layers[0].outputs)
+    if source.form == MATRIX and 0 < source.column_step < source.row_step and work > inputs:
+        ahead.next = source.data + start * source.row_step
+        ahead.end = ahead.next + min(lesson.tile_rows, source.rows - start) * source.row_step
+        ahead.rate = source.row_step * LANES / work
+
+
+cdef void accumulate(const Lesson* lesson, Total what, Py_ssize_t start, Py_ssize_t stop,
+                     void* scratch, void* into) noexcept nogil:
+    cdef real* totals = <real*>into
+    cdef double[2] tally = [0, 0]
+    cdef Py_ssize_t rows
+    cdef Workspace space
+    cdef Tile z
+    lay_out(lesson, <real*>scratch, &space)
+    transpose_weights(lesson, &space)
+    while start < stop:
+        rows = min(stop - start, lesson.tile_rows)
+        begin_tile(lesson, &space, rows)
+        load_examples(lesson, &space, start, rows, 0)
+        start += rows
+        look_ahead(lesson, what, start, &space.ahead)
+        if what == SPREAD:
+            add_spread(&space, totals)
+        elif what == CURVATURE:
+            if lesson.link != IDENTITY:
+                weigh_by_curvature(lesson, &space)
+            add_gram(&space, lesson.link != IDENTITY or lesson.row_weights != NULL, totals)
+        else:
+            z = forward(lesson, &space)
+            differentiate_loss(lesson, &space, &z, tally)
+            backward(lesson, &space, z, totals)
+    if what == GRADIENT:
+        totals[lesson.size] += tally[0]
+        totals[lesson.size + 1] += tally[1]
+
+
+cdef inline vec unless_tiny(vec a, real least) noexcept nogil:
+    # A dead unit's averages would otherwise decay into subnormal numbers, which are slow.
+    return vselect(vless(vabs(a), vset(least)), vset(0), a)
+
+
+cdef void adam_update(const Lesson* lesson, const Adam* adam, real* gradient, Py_ssize_t first,
+                      Py_ssize_t stop, real scale, real decay, real rate) noexcept nogil:
+    # Leaves the gradient at 0 for the next batch.
+    cdef real* parameters = <real*>lesson.parameters
+    cdef real* means = <real*>adam.mean
+    cdef real* squares = <real*>adam.square
+    cdef vec value, slope, mean, square
+    cdef Py_ssize_t i = first
+    while i < stop:
+        value = vload(parameters + i)
+        slope = vfma(vload(gradient + i), vset(scale), vmul(value, vset(decay)))
+        slope = unless_tiny(slope, 1e-15)
+        mean = unless_tiny(vfma(vload(means + i), vset(0.9), vmul(slope, vset(0.1))), 1e-20)
+        square = vfma(vload(squares + i), vset(0.999), vmul(vmul(slope, slope), vset(0.001)))
+        square = vmax(vset(1e-30), square)
+        vstore(means + i, mean)
+        vstore(squares + i, square)
+        vstore(gradient + i, vset(0))
+        mean = vdiv(mean, vadd(vsqrt(square), vset(1e-8)))
+        vstore(parameters + i, vfma(mean, vset(-rate), value))
+        i += LANES
+
+
+cdef void adam_step(const Lesson* lesson, Adam* adam, real* gradient,
+                    Py_ssize_t rows) noexcept nogil:
+    cdef const Shape* layer
+    cdef double rate, scale = 1.0 / rows
+    cdef Py_ssize_t i
+    adam.steps += 1
+    rate = adam.rate * sqrt(1 - pow(0.999, adam.steps)) / (1 - pow(0.9, adam.steps))
+    for i in range(lesson.depth):
+        layer = lesson.layers + i
+        adam_update(lesson, adam, gradient, layer.weights_at, layer.bias_at, scale, adam.decay,
+                    rate)
+        adam_update(lesson, adam, gradient, layer.bias_at, layer.bias_at + layer.outputs, scale, 0,
+                    rate if lesson.has_bias else 0)
+
+
+cdef inline void prefetch_example(const Lesson* lesson, Py_ssize_t row) noexcept nogil:
+    cdef const Source* source = lesson.source
+    prefetch(<const real*>lesson.targets + row * lesson.target_width)
+    if source.form == MATRIX and 0 < source.row_step <= LOOKAHEAD:
+        prefetch_span(source.data + row * source.row_step, source.row_step + LINE)
+
+
+cdef void descend(const Lesson* lesson, Adam* adam, const int64_t* order, Py_ssize_t count,
+                  void* scratch, double* tally) noexcept nogil:
+    cdef Py_ssize_t i, rows, done = 0, batch, batch_end
+    cdef Workspace space
+    cdef Tile z
+    lay_out(lesson, <real*>scratch, &space)
+    memset(space.gradient, 0, lesson.size * sizeof(real))
+    while done < count:
+        batch = min(count - done, adam.batch_rows)
+        batch_end = done + batch
+        transpose_weights(lesson, &space)
+        while done < batch_end:
+            rows = next_share(batch_end - done, lesson.tile_rows)
+            begin_tile(lesson, &space, rows)
+            for i in range(rows):
+                prefetch_example(lesson, order[min(done + i + rows, count - 1)])
+                load_examples(lesson, &space, order[done + i], 1, i)
+            done += rows
+            z = forward(lesson, &space)
+            differentiate_loss(lesson, &space, &z, tally)
+            if adam.rate:
+                backward(lesson, &space, z, space.gradient)
+        if adam.rate:
+            adam_step(lesson, adam, space.gradient, batch)
+
+
+cdef struct Example:
+    const real* values
+    const int64_t* columns  # or NULL for a dense row
+    Py_ssize_t count
+
+
+cdef inline real score_example(const Step* step, Py_ssize_t output,
+                               const Example* x) noexcept nogil:
+    cdef const real* weights = <const real*>step.weights + output * step.weight_step
+    cdef real z = (<const real*>step.bias)[output]
+    cdef vec sums
+    if x.columns:
+        sparse_dot(x.columns, x.values, x.count, weights, step.inputs, &z)
+        return z
+    dot_block(1, 1, 1, real_kind(), step, weights, <const char*>x.values, 0, NULL, 0, &sums)
+    return z + vfirst(fold_row(sums))
+
+
+cdef inline void add_example(const Lesson* lesson, const Step* step, Py_ssize_t output,
+                             const Example* x, real amount) noexcept nogil:
+    cdef real* weights = <real*>step.weights + output * step.weight_step
+    cdef Py_ssize_t k
+    if lesson.has_bias:
+        (<real*>step.bias)[output] += amount
+    if x.columns:
+        for k in range(x.count):
+            weights[x.columns[k]] += amount * x.values[k]
+    else:
+        for k in range(pieces(x.count, LANES)):
+            vstore(weights + k * LANES,
+                   vfma(vload(x.values + k * LANES), vset(amount), vload(weights + k * LANES)))
+
+
+cdef inline bint correct_example(const Lesson* lesson, const Step* step, const Example* x,
+                                 Py_ssize_t right, real weight) noexcept nogil:
+    # The perceptron rule, with alpha as the margin by which a row must be right.
+    cdef Py_ssize_t j, rival = 0
+    cdef real z, best = -INFINITY, sign = 2 * right - 1
+    if step.outputs == 1:
+        if score_example(step, 0, x) * sign > lesson.alpha:
+            return False
+        add_example(lesson, step, 0, x, sign * weight)
+        return True
+    for j in range(step.outputs):
+        z = score_example(step, j, x) if j != right else -INFINITY
+        if z > best:
+            rival, best = j, z
+    if score_example(step, right, x) - best > lesson.alpha:
+        return False
+    add_example(lesson, step, right, x, weight)
+    add_example(lesson, step, rival, x, -weight)
+    return True
+
+
+cdef void correct(const Lesson* lesson, const int64_t* first_rows, Py_ssize_t count, void* scratch,
+                  double* tally) noexcept nogil:
+    # Takes a tile from each first row. Sparse rows come already scaled, with 64-bit indices.
+    cdef const Source* source = lesson.source
+    cdef const int64_t* starts = <const int64_t*>source.row_starts
+    cdef Step step = last_step(lesson)
+    cdef Py_ssize_t block, i, first, rows
+    cdef Workspace space
+    cdef Example x
+    cdef real weight
+    lay_out(lesson, <real*>scratch, &space)
+    for block in range(count):
+        first = first_rows[block]
+        rows = min(source.rows - first, lesson.tile_rows)
+        if source.form != SPARSE:
+            begin_tile(lesson, &space, rows)
+            load_examples(lesson, &space, first, rows, 0)
+        for i in range(rows):
+            prefetch_example(lesson, first_rows[min(block + 1, count - 1)] + i)
+            x = Example(space.inputs[0].data + i * space.inputs[0].step, NULL, step.inputs)
+            if source.form == SPARSE:
+                x = Example(<const real*>source.data + starts[first + i],
+                            <const int64_t*>source.indices + starts[first + i],
+                            starts[first + i + 1] - starts[first + i])
+            weight = (<const real*>lesson.row_weights)[first + i] if lesson.row_weights else 1
+            if weight and correct_example(lesson, &step, &x, <Py_ssize_t>(
+                    <const real*>lesson.targets)[first + i], weight):
+                tally[0] += weight
+                tally[1] += 1

@@ -1,0 +1,234 @@
+"""`fit`: checks its arguments, picks the solver and makes the model."""
+
+import math
+import numbers
+import warnings
+from collections.abc import Sequence
+from contextlib import closing
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..activations import checked_alpha
+from ..base import Model
+from ..checks import is_real, model_dtype
+from ..files import MOST_WEIGHTS
+from ..inputs import library_of
+from ..models import Layer, Network, Neuron, Unit, layers_of
+from ..rows import Array, Inputs
+from . import linear, network, perceptron, targets
+from .examples import Examples, narrow_columns, read_rows
+from .passes import Design
+from .task import Outcome, Progress, Task
+
+LINKS = ("identity", "sigmoid", "softmax", "exp", "step")
+HIDDEN = (
+    "relu", "leaky_relu", "elu", "tanh", "sigmoid", "softplus", "silu", "gelu", "gelu_tanh",
+    "identity",
+)  # fmt: skip
+MOST_HIDDEN = 63
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit stopped short of an optimum. Its model is still finite and usable."""
+
+
+class Fit(NamedTuple):
+    model: Any
+    converged: bool
+    losses: Array  # the objective over the rows' total weight, after each pass or epoch
+    validation_losses: Array  # with early stopping, the mean loss on the rows held out
+
+    def __repr__(self) -> str:
+        last = (
+            f", loss {self.losses[-1]:.6g} after {len(self.losses)} passes"
+            if len(self.losses)
+            else ""
+        )
+        return f"Fit({self.model!r}, converged={self.converged}{last})"
+
+
+def fit(
+    x: Any,
+    y: Any,
+    activation: str | None = None,
+    *,
+    hidden: Sequence[int] | int | None = None,
+    l2: float = 0.0,
+    bias: bool = True,
+    sample_weight: Any = None,
+    classes: Any = None,
+    start: Model | None = None,
+    seed: Any = 0,
+    epochs: int | None = None,
+    hidden_activation: str | None = None,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
+    early_stopping: bool | float = False,
+    patience: int = 10,
+    dtype: DTypeLike | None = None,
+    progress: bool = True,
+) -> Fit:
+    """Learn a model that minimises Σ sample_weight · loss + l2/2 · ‖weights‖².
+
+    The activation picks the loss: "identity" (the default) for least squares, "sigmoid", "softmax"
+    or "exp" for logistic, multinomial or Poisson regression, and "step" for the perceptron.
+    `hidden` gives the sizes of a network's hidden layers. `start` continues from a model, whose
+    activations and sizes are then the defaults. See docs/fitting.md.
+    """
+    units = _start_layers(start)
+    link, sizes, inner = _architecture(activation, hidden, hidden_activation, units)
+    schedule = _schedule(batch_size, learning_rate, early_stopping, patience)
+    if not sizes and (hidden_activation or any(schedule[:3])):
+        raise ValueError(
+            "hidden_activation, batch_size, learning_rate and early_stopping are for networks. "
+            "Leave them out, or pass hidden=(...)"
+        )
+    if not is_real(l2) or not 0 <= l2 < math.inf or (l2 and link == "step"):
+        raise ValueError(f"l2 is a finite number from 0, and 0 for a perceptron, not {l2!r}")
+    if not isinstance(bias, bool | np.bool_):
+        raise TypeError(f"bias is True or False, not {bias!r}")
+    if start is not None and classes is None and link not in ("identity", "exp"):
+        classes = start._ending.labels
+    examples, wanted = _examples(x, y, sample_weight, link, classes, start)
+    narrow = narrow_columns(examples.pieces[0], examples.width).all()
+    chosen = model_dtype(dtype, [start.dtype if start else np.dtype("f4" if narrow else "f8")])
+    all_sizes = (examples.width, *sizes, wanted.outputs)
+    if sum(a * b for a, b in pairwise(all_sizes)) > MOST_WEIGHTS:
+        raise ValueError(f"layers of {all_sizes} pass the limit of {MOST_WEIGHTS:,} weights")
+    alpha = units[0].alpha if units[1:] else checked_alpha(inner, None)
+    design = Design(all_sizes, link, bool(bias), inner, alpha or 0.0, chosen)
+    most = None if epochs is None else _count(epochs, "epochs")
+    with closing(Progress(progress)) as log, np.errstate(all="ignore"):
+        task = Task(examples, wanted, design, float(l2), most, seed, log)
+        if start is not None:
+            wanted = _continue(task, start, units)
+        if sizes:
+            outcome = network.learn(task, schedule)
+        else:
+            outcome = perceptron.learn(task) if link == "step" else linear.learn(task)
+    model = _model(outcome, design, examples.inputs, wanted, alpha)
+    if outcome.trouble:
+        warnings.warn(f"the fit did not converge: {outcome.trouble}", ConvergenceWarning, 2)
+    losses = np.array(log.losses), np.array(outcome.validation_losses)
+    return Fit(model, outcome.trouble is None, *losses)
+
+
+def _count(value: Any, what: str) -> int:
+    if not isinstance(value, numbers.Integral) or value < 1:
+        raise ValueError(f"{what} must be a whole number from 1, not {value!r}")
+    return int(value)
+
+
+def _schedule(batch_size: Any, rate: Any, early_stopping: Any, patience: Any) -> network.Schedule:
+    if rate is not None and not (is_real(rate) and 0 < rate < math.inf):
+        raise ValueError(f"learning_rate must be a positive number, not {rate!r}")
+    share = 0.1 * early_stopping if isinstance(early_stopping, bool | np.bool_) else early_stopping
+    if not is_real(share) or not 0 <= share < 1:
+        raise ValueError(f"early_stopping is True or the share of rows to hold out, not {share!r}")
+    batch_size = None if batch_size is None else _count(batch_size, "batch_size")
+    return network.Schedule(
+        batch_size, rate and float(rate), float(share), _count(patience, "patience")
+    )
+
+
+def _start_layers(start: Model | None) -> tuple[Unit, ...]:
+    if start is None:
+        return ()
+    units = layers_of(start)
+    if start.scaling and (stage := set(start.scaling.in_use()) - {"mean", "scale"}):
+        raise ValueError(
+            f"fit cannot continue a model whose scaling has {', '.join(sorted(stage))}. "
+            "Apply that to x yourself, and replace the scaling"
+        )
+    first = units[0]
+    passes_on = first.weights.ndim == 0 and first.weights == 1 and first.offsets[0] == 0
+    return units[1:] if units[1:] and passes_on and first.activation == "identity" else units
+
+
+def _architecture(
+    activation: Any, hidden: Any, inner: Any, units: Sequence[Unit]
+) -> tuple[str, tuple[int, ...], str]:
+    """The last activation, the hidden sizes and the hidden activation."""
+    sizes = None
+    if hidden is not None:
+        listed = hidden if isinstance(hidden, Sequence | np.ndarray) else [hidden]
+        sizes = tuple(_count(size, "each hidden size") for size in listed)
+    if units:
+        if len({(unit.activation, unit.alpha) for unit in units[:-1]}) > 1:
+            raise ValueError("fit needs every hidden layer of start to have the same activation")
+        own = (units[-1].activation, tuple(u.n_outputs for u in units[:-1]), units[0].activation)
+        names = ("activation", "hidden", "hidden_activation")
+        for name, given, has in zip(names, (activation, sizes, inner), own, strict=True):
+            if given is not None and given != has:
+                raise ValueError(f"start has {name}={has!r}, not {given!r}. Leave {name} out")
+        activation, sizes, inner = own[0], own[1], own[2] if units[1:] else None
+    activation, sizes, inner = activation or "identity", sizes or (), inner or "relu"
+    if activation not in LINKS:
+        raise ValueError(f"fit cannot learn {activation!r}. Use one of: {', '.join(LINKS)}")
+    if inner not in HIDDEN:
+        raise ValueError(f"hidden_activation cannot be {inner!r}. Use one of: {', '.join(HIDDEN)}")
+    if sizes and activation == "step":
+        raise ValueError("step has no gradient, so it cannot end a network. Use sigmoid")
+    if len(sizes) > MOST_HIDDEN:
+        raise ValueError(f"fit takes up to {MOST_HIDDEN} hidden layers, not {len(sizes)}")
+    return activation, sizes, inner
+
+
+def _examples(
+    x: Any, y: Any, sample_weight: Any, link: str, classes: Any, start: Model | None
+) -> tuple[Examples, targets.Targets]:
+    x, y, sample_weight = (
+        v.compute() if library_of(v, ("dask",)) else v for v in (x, y, sample_weight)
+    )
+    inputs, pieces = read_rows(x, start._inputs if start else None)
+    for name, other in (("y", y), ("sample_weight", sample_weight)):
+        indexed = all(library_of(v, ("pandas",)) and hasattr(v, "index") for v in (x, other))
+        differs = indexed and len(x) == len(other) and not x.index.equals(other.index)
+        if differs and x.index.isin(other.index).all():
+            raise ValueError(
+                f"x and {name} have their index in different orders. Pass {name}.loc[x.index] "
+                f"to pair rows by label, or {name}.to_numpy() to pair them by position"
+            )
+    count = sum(map(len, pieces))
+    weights = targets.row_weights(sample_weight, count)
+    wanted = targets.read(y, link, count, weights, classes)
+    return Examples(inputs, pieces, wanted.values, weights), wanted
+
+
+def _continue(task: Task, start: Model, units: Sequence[Unit]) -> targets.Targets:
+    if start.n_outputs != task.targets.outputs:
+        raise ValueError(
+            f"start has {start.n_outputs} outputs, but y needs {task.targets.outputs}. "
+            "Pass the same targets as before, or name every class in classes="
+        )
+    task.start = [np.column_stack([u.matrix, u.offsets]).astype(np.float64) for u in units]
+    task.scaling, task.experience = start.scaling, start._experience
+    return task.targets._replace(keeps_axis=start._ending.keeps_axis)
+
+
+def _model(
+    outcome: Outcome, design: Design, inputs: Inputs, wanted: targets.Targets, alpha: float | None
+) -> Model:
+    *hidden, last = outcome.layers
+    options: dict[str, Any] = {"dtype": design.dtype}
+    units: list[Unit] = [
+        Layer(layer[:, :-1], layer[:, -1], design.hidden, alpha=alpha, **options)
+        for layer in hidden
+    ]
+    naming = {"features": inputs.features, "classes": wanted.classes, "scaling": outcome.scaling}
+    if inputs.elementwise and (hidden or wanted.keeps_axis):
+        units.insert(0, Neuron(1.0, **options))  # so that the model takes x as it came
+    options |= {} if units else naming
+    model: Model
+    if wanted.keeps_axis:
+        model = Layer(last[:, :-1], last[:, -1], design.link, **options)
+    else:
+        weights = last[0, 0] if inputs.elementwise and not units else last[0, :-1]
+        model = Neuron(weights, last[0, -1], design.link, **options)
+    if units:
+        model = Network([*units, model], **naming)
+    vars(model)["_experience"] = outcome.experience
+    return model

@@ -1,0 +1,152 @@
+"""The passes of `passes.py` on the kernels."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from .. import backend
+from ..native.learner import Learner
+from ..native.packing import aligned_zeros, padded
+from ..rows import Array, Sparse
+from .examples import Part
+from .passes import MARGIN, Adam, Passes
+
+WIDEST_GRAM = 256  # BLAS is as fast beyond this
+TILE_BYTES = 24 << 10  # of inputs, so that a tile stays in the first-level cache
+SPAN_ROWS = 384
+LONGEST_CALL = 5e7  # nanoseconds of estimated work between looks for Ctrl-C
+# Rows are summed in a fixed number of parts, so that the thread count changes no result.
+MOST_PARTS = 32
+PARTS_BYTES = 8 << 20
+
+
+class NativePasses(Passes):
+    def zeros(self, size: int) -> Array:
+        return aligned_zeros((size,), self.design.dtype)
+
+    def _learner(self, link: str, tile_rows: int, alpha: float = 0.0) -> Learner:
+        design = self.design
+        return Learner(
+            backend.entry_points(backend.current, design.dtype),
+            self.shapes,
+            self.parameters,
+            padded(self.centre.astype(design.dtype)),
+            padded(self.gain.astype(design.dtype)),
+            link=link,
+            hidden=design.hidden,
+            alpha=alpha,
+            has_bias=design.has_bias,
+            target_width=self.examples.targets.shape[1],
+            tile_rows=tile_rows,
+        )
+
+    @cached_property
+    def _tile_rows(self) -> int:
+        row_bytes = self.examples.width * self.design.dtype.itemsize
+        if len(self.shapes) > 1 or self.design.sizes[-1] > 2:
+            return 48 if row_bytes < 40_000 else 12
+        return (
+            96 if row_bytes * 96 <= TILE_BYTES else 48 if row_bytes * 48 <= 16 * TILE_BYTES else 8
+        )
+
+    @cached_property
+    def _own(self) -> Learner:
+        return self._learner(self.design.link, self._tile_rows, self.design.alpha)
+
+    @cached_property
+    def _parts(self) -> list[Part]:
+        dtype = self.design.dtype
+        return [
+            (
+                piece,
+                np.asarray(targets, dtype),
+                None if weights is None else np.asarray(weights, dtype),
+            )
+            for piece, targets, weights in self.examples.parts()
+        ]
+
+    def _totals(
+        self,
+        what: str,
+        size: int,
+        row_work: int,
+        thin: int = 1,
+        pair: tuple[int, int] | None = (0, 0),
+    ) -> Array:
+        """One row of totals for each part."""
+        learner = self._own if pair else self._learner("identity", self._tile_rows)
+        row_time = row_work / 50 + self.examples.width / 8 + 2
+        span_rows = min(SPAN_ROWS, self._tile_rows * (1 + int(20_000 / row_time / self._tile_rows)))
+        count, duration = self.examples.count // thin, self.examples.count / thin * row_time
+        # Clearing and adding up a part must cost little beside filling it.
+        parts = min(
+            MOST_PARTS, PARTS_BYTES // (8 * size), count // span_rows, duration // (8 * size)
+        )
+        totals = aligned_zeros((max(2, int(parts)), size + -size % self.strip), self.design.dtype)
+        in_call = max(len(totals), int(LONGEST_CALL / row_time / span_rows))
+        for part in self._parts:
+            starts = np.arange(0, len(part[0]), span_rows * thin, dtype=np.int64)
+            spans = np.array([starts, np.minimum(starts + span_rows, len(part[0]))]).T.copy()
+            for first in range(0, len(spans), in_call):
+                some = spans[first : first + in_call]
+                duration = min(len(some) * span_rows, len(part[0])) * row_time
+                learner.accumulate(part, what, pair or (0, 0), some, totals, duration)
+        return totals
+
+    @property
+    def _row_step(self) -> int:
+        width = self.examples.width + 1
+        return width + -width % self.strip
+
+    def spread(self) -> Array:
+        if self.examples.is_sparse:
+            return super().spread()
+        width = self.examples.width
+        totals = self._totals("spread", 3 * self._row_step, width).reshape(-1, 3, self._row_step)
+        return np.vstack([totals[:, :2, :width].sum(axis=0), totals[:, 2, :width].max(axis=0)])
+
+    def gradient(self, thin: int = 1) -> tuple[list[Array], float, float]:
+        if self.multiplies_directly:
+            return super().gradient()
+        size = len(self.parameters)
+        total = self._totals("gradient", size + 2, 2 * size, thin).sum(axis=0) * thin
+        return self.layers(total), float(total[size]), float(total[size + 1])
+
+    def curvature(self, pair: tuple[int, int] | None, thin: int = 1) -> Array:
+        size, step = self.examples.width + 1, self._row_step
+        if size > WIDEST_GRAM:
+            return super().curvature(pair)
+        totals = self._totals("curvature", size * step, size * size // 2, thin, pair)
+        upper = np.triu(totals.sum(axis=0).reshape(size, step)[:, :size]) * thin
+        both: Array = upper + upper.T
+        np.fill_diagonal(both, upper.diagonal())
+        return both
+
+    def descend(self, order: Array, adam: Adam, rate: float) -> tuple[float, float]:
+        batch_time = len(self.parameters) * (adam.batch_rows / 10 + 1)
+        step = adam.batch_rows * (1 + int(LONGEST_CALL / batch_time))
+        return _in_steps(
+            lambda rows: self._own.descend(self._parts[0], rows, adam, rate), order, step
+        )
+
+    def correct(self, first_rows: Array, run: int) -> tuple[float, float]:
+        learner, part = self._learner("step", run, MARGIN), self._scaled_part
+        row_work = part[0].values.size // len(part[0]) if isinstance(part[0], Sparse) else 0
+        run_time = run * ((row_work or self.examples.width) + 20) * self.design.sizes[-1]
+        step = 1 + int(LONGEST_CALL / run_time)
+        return _in_steps(lambda rows: learner.correct(part, rows), first_rows, step)
+
+    @cached_property
+    def _scaled_part(self) -> Part:
+        piece, targets, weights = self._parts[0]
+        if self.examples.is_sparse:
+            x = self.examples.matrix
+            starts, indices = x.indptr.astype(np.int64), x.indices.astype(np.int64)
+            piece = Sparse(starts, indices, x.data * self.gain[indices], x.shape[1])
+        return piece, targets, weights
+
+
+def _in_steps(call: Callable[[Array], list[float]], rows: Array, step: int) -> tuple[float, float]:
+    tallies = [call(rows[start : start + step]) for start in range(0, len(rows), step)]
+    return sum(tally[0] for tally in tallies), sum(tally[1] for tally in tallies)

@@ -1,0 +1,206 @@
+"""Backpropagation with Adam, on standardised inputs and targets."""
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ..rows import Array
+from ..scaling import Scaling
+from .examples import Examples, Frame
+from .passes import Adam
+from .task import Outcome, Task, passes_for
+
+RATE_CUTS = 2  # a plateau divides the learning rate by 4, and the one after these ends the fit
+LEAST_PATIENCE = 150  # steps
+SOLVED = 0.01  # a standardised loss that no fresh start needs to beat
+RESTART_WORK = 3e8  # nanoseconds, estimated
+
+
+class Schedule(NamedTuple):
+    batch_size: int | None
+    learning_rate: float | None
+    held_out: float  # the share of rows kept for early stopping
+    patience: int
+
+
+class Momentum(NamedTuple):
+    """Where Adam had got to."""
+
+    targets: Frame
+    mean: Array
+    square: Array
+    steps: int
+
+
+class Attempt(NamedTuple):
+    loss: float
+    parameters: Array
+    adam: Adam
+    trouble: str | None
+    losses: list[float]
+    validation_losses: list[float]
+
+
+def learn(task: Task, schedule: Schedule) -> Outcome:
+    trainer = Trainer(task, schedule)
+    best = trainer.attempt()
+    # A very small network can be stuck by an unlucky start, and is cheap to start again.
+    spent = cost = best.adam.steps * trainer.step_nanoseconds
+    may_restart = not (task.start or schedule.held_out) and len(trainer.passes.parameters) <= 1024
+    while may_restart and best.loss > SOLVED and not best.trouble and spent + cost < RESTART_WORK:
+        other = trainer.attempt()
+        spent += other.adam.steps * trainer.step_nanoseconds
+        best = other if other.loss < 0.9 * best.loss and not other.trouble else best
+    task.progress.losses = best.losses
+    layers = [layer.astype(np.float64) for layer in trainer.passes.layers(best.parameters)]
+    layers[-1] *= trainer.targets.scale[:, None]
+    layers[-1][:, -1] += trainer.targets.centre
+    momentum = Momentum(trainer.targets, best.adam.mean, best.adam.square, best.adam.steps)
+    return Outcome(layers, best.trouble, momentum, trainer.scaling, tuple(best.validation_losses))
+
+
+def _input_scaling(task: Task) -> Scaling | None:
+    moments = task.moments  # which checks x, so it is needed in any case
+    if task.start:
+        return task.scaling
+    centre, scale = moments.frame(
+        task.design.has_bias and not task.examples.is_sparse, task.resolution
+    )
+    # An input that is rarely used would otherwise be huge whenever it is.
+    scale = np.maximum(scale, np.sqrt(scale * moments.reach) / 2)
+    return Scaling(centre, np.where(scale, scale, np.maximum(np.abs(centre), 1)))
+
+
+def _target_frame(task: Task) -> Frame:
+    if isinstance(task.experience, Momentum):
+        return task.experience.targets
+    centre, scale = np.zeros(task.targets.outputs), np.ones(task.targets.outputs)
+    if task.design.link == "identity":
+        centre = task.resting_bias()
+        squares = (task.examples.targets - centre) ** 2
+        scale = np.sqrt(np.average(squares, axis=0, weights=task.examples.weights))
+    return Frame(centre, np.where(scale > 1e-14 * np.abs(centre), scale, 1))
+
+
+class Trainer:
+    def __init__(self, task: Task, schedule: Schedule) -> None:
+        self.task, self.schedule = task, schedule
+        self.scaling, self.targets = _input_scaling(task), _target_frame(task)
+        examples = task.examples.in_one_piece(by_rows=True)
+        values, weights = examples.targets, examples.weights
+        if task.design.link == "identity":
+            values = (values - self.targets.centre) / self.targets.scale
+        self.rows = np.arange(examples.count, dtype=np.int64)
+        self.held = self.rows[:0]
+        if weights is not None:
+            self.rows = self.rows[weights > 0]
+            weights = weights / weights[self.rows].mean()
+        mean_weight = examples.total_weight / len(self.rows)
+        if schedule.held_out:
+            count = math.ceil(schedule.held_out * len(self.rows))
+            if count == len(self.rows):
+                raise ValueError(f"early stopping needs more than {count} rows. Leave it out")
+            self.held, self.rows = np.split(task.rng.permutation(self.rows), [count])
+        self.weight, self.held_weight = (
+            len(rows) if weights is None else weights[rows].sum() for rows in (self.rows, self.held)
+        )
+        self.decay = task.l2 / (self.weight * mean_weight)
+        scaling = self.scaling or Scaling().widened(examples.width)
+        self.passes = passes_for(
+            Examples(examples.inputs, examples.pieces, values, weights),
+            Frame(scaling.mean, scaling.scale),
+            task.design,
+        )
+        self.batch_rows = min(
+            schedule.batch_size or min(max(len(self.rows) // 64, 32), 256), len(self.rows)
+        )
+        self.epoch_steps = math.ceil(len(self.rows) / self.batch_rows)
+        work = len(self.passes.parameters) * (self.batch_rows / 10 + 1)
+        self.step_nanoseconds = 1000 + work + 8000 / self.epoch_steps
+        self.floor, self.unit = self._loss_range()
+
+    def _loss_range(self) -> tuple[float, float]:
+        """The mean loss of a perfect model, and the size of an ordinary one's excess over it."""
+        if self.task.design.link != "exp":
+            return 0.0, 1.0
+        y, weights = self.task.examples.targets, self.task.examples.weights
+        perfect = np.average((y - y * np.log(np.where(y > 0, y, 1))).sum(axis=1), weights=weights)
+        mean = self.task.target_mean
+        resting = (mean - mean * np.log(np.where(mean > 0, mean, 1))).sum()
+        return float(perfect), float(resting - perfect) or 1.0
+
+    def _first_layers(self) -> list[Array]:
+        task, targets = self.task, self.targets
+        if task.start:
+            last = task.start[-1].astype(np.float64)
+            last[:, -1] -= targets.centre
+            return [*task.start[:-1], last / targets.scale[:, None]]
+        layers = []
+        for inputs, outputs in pairwise(task.design.sizes):
+            bound = math.sqrt(6 / (inputs + outputs))
+            layers.append(task.rng.uniform(-bound, bound, (outputs, inputs + 1)))
+            layers[-1][:, -1] *= task.design.has_bias
+        layers[-1][:, -1] = task.resting_bias() - targets.centre
+        # An input that never varies teaches nothing, so it must do nothing.
+        layers[0][:, :-1] *= task.moments.frame(task.design.has_bias, task.resolution).scale > 0
+        return layers
+
+    def _fresh_adam(self) -> Adam:
+        size, earlier = len(self.passes.parameters), self.task.experience
+        adam = Adam(
+            self.passes.zeros(size), self.passes.zeros(size), 0, self.decay, self.batch_rows
+        )
+        alike = isinstance(earlier, Momentum) and earlier.mean.dtype == adam.mean.dtype
+        if alike and np.isfinite(earlier.square).all():
+            adam.mean[:], adam.square[:], adam.steps = (
+                earlier.mean,
+                earlier.square,
+                earlier.steps,
+            )
+        return adam
+
+    def attempt(self) -> Attempt:
+        task, passes, schedule = self.task, self.passes, self.schedule
+        passes.load(*self._first_layers())
+        adam, order = self._fresh_adam(), self.rows.copy()
+        rate = schedule.learning_rate or (0.003 if self.epoch_steps > 4 else 0.01)
+        epochs = task.epochs or max(1000, 20_000 // self.epoch_steps)
+        patience = max(schedule.patience, math.ceil(LEAST_PATIENCE / self.epoch_steps))
+        shown = float(np.mean(self.targets.scale**2))  # losses are reported in y's own units
+        losses = task.progress.losses = []
+        held_losses: list[float] = []
+        kept, least, mark, waited, cuts = passes.parameters.copy(), np.inf, np.inf, 0, 0
+        trouble: str | None = (
+            f"the loss was still falling after {epochs} epochs. Raise epochs, "
+            "or continue with start=fit.model"
+        )
+        for _ in range(epochs):
+            task.rng.shuffle(order)
+            loss = passes.descend(order, adam, rate)[0] / self.weight + self._penalty()
+            if not (math.isfinite(loss) and np.isfinite(passes.parameters).all()):
+                trouble = f"the loss overflowed. Pass a learning_rate below {rate:g}"
+                break
+            task.progress.record(loss * shown, task.epochs)
+            if len(self.held):
+                loss = passes.descend(self.held, adam, 0.0)[0] / self.held_weight
+                held_losses.append(loss * shown)
+            loss = (loss - self.floor) / self.unit
+            if loss < least or not len(self.held):
+                kept[:], least = passes.parameters, loss
+            waited += 1
+            if loss < mark * 0.998 - 1e-4:
+                mark, waited = loss, 0
+            elif waited >= patience and (cuts == RATE_CUTS or len(self.held)):
+                trouble = None
+                break
+            elif waited >= patience:
+                rate, cuts, waited = rate / 4, cuts + 1, 0
+        return Attempt(least, kept, adam, trouble, losses, held_losses)
+
+    def _penalty(self) -> float:
+        if not self.decay:
+            return 0.0
+        weights = (weights for weights, _ in self.passes.views(self.passes.parameters))
+        return self.decay / 2 * sum(float(np.einsum("ij,ij->", w, w)) for w in weights)

@@ -1,0 +1,59 @@
+"""The perceptron rule, on standardised inputs."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from . import linear
+from .examples import Examples, Moments
+from .task import Outcome, Progress, Task, passes_for
+
+DEFAULT_EPOCHS = 100
+RUN = 16  # rows of a large table are shuffled in runs, since single ones would miss the cache
+REMEDY = "Use sigmoid or softmax, or a network with hidden=(...)"
+
+
+class Seen(NamedTuple):
+    moments: Moments
+
+
+def learn(task: Task) -> Outcome:
+    examples, outputs = task.examples.in_one_piece(by_rows=False), task.targets.outputs
+    if (weights := examples.weights) is not None:
+        weights = weights / weights[weights > 0].mean()
+        examples = Examples(examples.inputs, examples.pieces, examples.targets, weights)
+    frame = task.moments.frame(task.design.has_bias and not examples.is_sparse, task.resolution)
+    frame = frame._replace(
+        scale=np.where(frame.scale, frame.scale, np.maximum(abs(frame.centre), 1))
+    )
+    passes = passes_for(examples, frame, task.design._replace(dtype=np.dtype(float)))
+    if task.start:
+        passes.load(frame.standardised(task.linear_start()))
+    run = RUN if examples.count >= 256 * RUN else 1
+    firsts = np.arange(0, examples.count, run, dtype=np.int64)
+    epochs, seen = task.epochs or DEFAULT_EPOCHS, Seen(task.moments)
+    average = np.zeros_like(passes.parameters)
+    for epoch in range(1, epochs + 1):
+        wrong_weight, mistakes = passes.correct(task.rng.permutation(firsts), run)
+        task.progress.record(wrong_weight / examples.total_weight, epochs)
+        if not mistakes:
+            return Outcome([frame.original(*passes.layers(passes.parameters))], None, seen)
+        # Where the weights never settle, their average is a better model than the last of them.
+        average += (passes.parameters - average) * (2 / (epoch + 1))
+    trouble = (
+        f"the perceptron still made mistakes in epoch {epochs}, so the classes may not be linearly "
+        f"separable. Raise epochs, or leave it out to settle the question. {REMEDY}"
+    )
+    if task.epochs is None:
+        # A narrow gap can take the rule millions of epochs. The likelihood finds any gap quickly.
+        design = task.design._replace(link="softmax" if outputs > 1 else "sigmoid")
+        fresh = replace(task, design=design, progress=Progress(False), start=[], experience=None)
+        outcome = linear.learn(fresh)
+        if outcome.trouble == linear.SEPARABLE:
+            task.progress.record(0.0)
+            return Outcome(outcome.layers, None, seen)
+        trouble = (
+            f"the classes are not linearly separable, so no perceptron is always right. {REMEDY}"
+        )
+    return Outcome([frame.original(*passes.layers(average))], trouble, seen)

@@ -1,0 +1,134 @@
+"""What every solver is given and gives back."""
+
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import backend
+from ..rows import Array
+from ..scaling import Scaling
+from .examples import Examples, Frame, Moments, narrow_columns
+from .passes import Design, Passes
+from .targets import Targets
+
+
+class Progress:
+    """Keeps each pass's loss, and shows a bar on a terminal once a fit has taken a second."""
+
+    def __init__(self, wanted: bool) -> None:
+        self.losses: list[float] = []
+        self._bar: Any = None
+        on_terminal = wanted and sys.stderr is not None and sys.stderr.isatty()
+        self._due = time.monotonic() + 1 if on_terminal else np.inf
+
+    def record(self, loss: float, most: int | None = None) -> None:
+        self.losses.append(loss)
+        if time.monotonic() > self._due:
+            self._due = np.inf
+            with suppress(ImportError):
+                from tqdm import tqdm
+
+                done = len(self.losses) - 1
+                self._bar = tqdm(desc="fit", total=most, initial=done, unit="epoch", leave=False)
+        if self._bar is not None:
+            self._bar.set_postfix_str(f"loss {loss:.6g}", refresh=False)
+            self._bar.update(len(self.losses) - self._bar.n)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+
+class Outcome(NamedTuple):
+    layers: list[Array]  # each shaped (outputs, inputs + 1), with the bias last
+    trouble: str | None  # why the fit did not converge, and the remedy
+    experience: Any  # what a later fit needs to continue
+    scaling: Scaling | None = None
+    validation_losses: tuple[float, ...] = ()
+
+
+@dataclass
+class Task:
+    examples: Examples
+    targets: Targets
+    design: Design
+    l2: float
+    epochs: int | None
+    seed: Any
+    progress: Progress
+    # Of the model that is continued, if any.
+    start: list[Array] = field(default_factory=list)
+    scaling: Scaling | None = None
+    experience: Any = None
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
+
+    @cached_property
+    def resolution(self) -> Array:
+        """Each input's relative rounding error. A float64 may have been through several steps."""
+        return np.where(
+            narrow_columns(self.examples.pieces[0], self.examples.width), 2.0**-23, 2.0**-48
+        )
+
+    @cached_property
+    def moments(self) -> Moments:
+        """Of these rows and of any that the continued model has seen. Checks that x is finite."""
+        examples, weight = self.examples, self.examples.total_weight
+        # Squares about a typical row keep the digits of a column such as a timestamp.
+        near = np.zeros(examples.width) if examples.is_sparse else examples.typical_row()
+        frame, design = Frame(near, np.ones_like(near)), Design((examples.width, 1), "identity")
+        total, squares, reach = passes_for(examples, frame, design).spread()
+        if not np.isfinite(squares).all():
+            examples.refuse_non_finite()
+        variance = squares / weight - (total / weight) ** 2
+        variance[variance <= 1e-13 * squares / weight] = 0
+        moments = Moments(weight, near + total / weight, variance, reach)
+        earlier = getattr(self.experience, "moments", None)
+        return earlier.pooled(moments) if earlier else moments
+
+    @cached_property
+    def target_mean(self) -> Array:
+        """The average right output."""
+        examples = self.examples
+        if self.targets.outputs > examples.targets.shape[1]:
+            places = examples.targets[:, 0].astype(np.intp)
+            totals = np.bincount(places, examples.weights, self.targets.outputs)
+            return totals / examples.total_weight
+        weights, values = examples.weights, examples.targets
+        mean: Array = (
+            values.sum(0) if weights is None else weights @ values
+        ) / examples.total_weight
+        return mean
+
+    def resting_bias(self) -> Array:
+        """The best bias for weights of 0."""
+        mean, link = self.target_mean, self.design.link
+        if link == "identity" or not self.design.has_bias:
+            return mean * self.design.has_bias
+        least = 0.1 / self.examples.count
+        bias = np.log(np.where(mean > 0, mean, least))
+        if link == "sigmoid":
+            bias -= np.log(np.maximum(1 - mean, least))
+        return bias - bias.mean() if link == "softmax" else bias
+
+    def linear_start(self) -> Array:
+        """The continued model's one layer, in the inputs' own units."""
+        scaling = self.scaling
+        return (
+            Frame(scaling.mean, scaling.scale).original(self.start[0]) if scaling else self.start[0]
+        )
+
+
+def passes_for(examples: Examples, frame: Frame, design: Design) -> Passes:
+    if backend.current == "python":
+        return Passes(examples, frame, design)
+    from .native_passes import NativePasses
+
+    return NativePasses(examples, frame, design)

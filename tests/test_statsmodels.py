@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+
+import fastneuron as fn
+
+sm = pytest.importorskip("statsmodels.api")
+formulas = pytest.importorskip("statsmodels.formula.api")
+pytestmark = pytest.mark.filterwarnings("ignore")
+families, links = sm.families, sm.families.links
+
+
+@pytest.fixture(scope="module")
+def data():
+    return sm.datasets.spector.load_pandas()
+
+
+@pytest.mark.parametrize("constant", ["first", "last", "none"])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        sm.OLS, sm.Logit, sm.Poisson, sm.NegativeBinomial,
+        lambda y, x: sm.GLM(y, x, families.Binomial()),
+        lambda y, x: sm.GLM(y + 1, x, families.Gamma(links.Log())),
+        lambda y, x: sm.GLM(y, x),
+    ],
+)  # fmt: skip
+def test_same_predictions(data, kind, constant):
+    exog = data.exog if constant == "none" else sm.add_constant(data.exog, constant == "first")
+    results = kind(data.endog, exog).fit()
+    model = fn.from_statsmodels(results)
+    assert model.features == ("GPA", "TUCE", "PSI")
+    np.testing.assert_allclose(model(data.exog.iloc[:, ::-1]), results.predict(exog), atol=1e-13)
+
+
+@pytest.mark.parametrize("names", [[3, 10, 20], [1.0, 2.5, 3.0], ["a", "b", "c"]])
+def test_multinomial(data, names):
+    y = data.exog["TUCE"].mod(3).map(dict(enumerate(names)))
+    results = sm.MNLogit(y, sm.add_constant(data.exog)).fit()
+    model = fn.from_statsmodels(results)
+    assert model.classes == tuple(names)
+    np.testing.assert_allclose(model.predict_proba(data.exog), results.predict(), atol=1e-13)
+
+
+def test_arrays_have_no_names_and_the_constant_may_be_any_number(data):
+    x = data.exog.to_numpy()
+    results = sm.OLS(data.endog.to_numpy(), np.insert(x, 1, 5.0, axis=1)).fit()
+    model = fn.from_statsmodels(results)
+    assert model.features is None
+    np.testing.assert_allclose(model(x), results.predict(), atol=1e-13)
+
+
+def test_columns_keep_names_that_are_not_text(data):
+    frame = data.exog.set_axis([7, 8, 9], axis=1)
+    assert fn.from_statsmodels(sm.OLS(data.endog, frame).fit()).features == (7, 8, 9)
+
+
+def test_a_plain_formula(data):
+    results = formulas.logit("GRADE ~ PSI + GPA", data.data).fit()
+    np.testing.assert_allclose(fn.from_statsmodels(results)(data.data), results.predict())
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda d: sm.Probit(d.endog, d.exog).fit(), "Probit"),
+        (lambda d: sm.GLM(d.endog, d.exog, families.Binomial(links.Probit())).fit(), "Probit link"),
+        (lambda d: sm.Poisson(d.endog, d.exog, exposure=d.exog["TUCE"]).fit(), "exposure"),
+        (lambda d: formulas.ols("GRADE ~ C(PSI)", d.data).fit(), r"term C\(PSI\)"),
+        (lambda d: sm.OLS(d.endog, d.exog), "not fitted"),
+    ],
+)
+def test_refusals(data, build, message):
+    with pytest.raises(ValueError, match=message):
+        fn.from_statsmodels(build(data))

@@ -1,0 +1,181 @@
+import datetime
+import io
+import json
+import os
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+from helpers import ROOT, assert_close, assert_same_bits, network, output_of
+
+import fastneuron as fn
+
+VERSION_1 = ROOT / "tests/data/version_1.npz"
+
+
+def rewritten(**changes):
+    """The version 1 file, with header fields or members' bytes replaced."""
+    header = json.loads(np.load(VERSION_1)["fastneuron"].tobytes())
+    header |= {name: value for name, value in changes.items() if not isinstance(value, bytes)}
+    changes["fastneuron"] = npy(np.frombuffer(json.dumps(header).encode(), np.uint8))
+    result = io.BytesIO()
+    with zipfile.ZipFile(VERSION_1) as old, zipfile.ZipFile(result, "w") as new:
+        for name in old.namelist():
+            content = changes.get(name.removesuffix(".npy"))
+            new.writestr(name, content if isinstance(content, bytes) else old.read(name))
+    return result.getvalue()
+
+
+def npy(array, shape=None):
+    file = io.BytesIO()
+    header = {"descr": array.dtype.str, "fortran_order": False, "shape": shape or array.shape}
+    np.lib.format.write_array_header_1_0(file, header)
+    return file.getvalue() + array.tobytes()
+
+
+def test_round_trip(backend, dtype, rng, tmp_path):
+    x, path = rng.normal(size=(9, 3)), tmp_path / "model"
+    for model in (
+        fn.Neuron(2.0, 1.0, dtype=dtype),
+        fn.Neuron([1, 2, 3], 0.1, "sigmoid", classes=np.array([7, 9], np.uint8), dtype=dtype),
+        fn.Layer(np.eye(3, dtype=dtype), 1, "leaky_relu", alpha=0.3, classes=[None, 1.5, (1, "a")]),
+        fn.Network([fn.Layer(np.eye(3, dtype=dtype))], classes=[True, "é", 2**70]),
+        network(
+            rng, (3, 20, 2), dtype, "gelu", features=["a", 1, "\0"], scaling=fn.Scaling(0.1, 3)
+        ),
+    ):
+        fn.save(model, path)
+        loaded = fn.load(path)
+        assert repr(loaded) == repr(model)
+        assert_same_bits(loaded(x), model(x))
+        assert_same_bits(loaded.predict(x), model.predict(x))
+    assert os.listdir(tmp_path) == ["model"]
+
+
+def test_a_version_1_file_opens_for_good(backend):
+    model, expected = fn.load(VERSION_1), json.loads(VERSION_1.with_suffix(".json").read_text())
+    assert model.features == ("age", "größe", 3, ("a", "b"), "when")
+    assert model.predict(expected["x"]).tolist() == expected["labels"]
+    if backend in ("portable", "python"):
+        assert_close(model(expected["x"]), expected["y"], np.float32, slack=10)
+    else:
+        assert model(expected["x"]).tolist() == expected["y"]
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (fn.Neuron([1], activation=np.sin), "function sin"),
+        (fn.Neuron([1], features=[datetime.date(2020, 1, 1)]), "is a date"),
+    ],
+)
+def test_what_cannot_be_saved(tmp_path, model, message):
+    with pytest.raises(ValueError, match=message):
+        fn.save(model, tmp_path / "model.npz")
+    assert not os.listdir(tmp_path)
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    def full_disk(file, **_):
+        file.write(b"half")
+        raise OSError("no space left")
+
+    path = tmp_path / "model.npz"
+    fn.save(fn.Neuron(2.0), path)
+    monkeypatch.setattr(np, "savez", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        fn.save(fn.Neuron(3.0), path)
+    assert fn.load(path)(1) == 2 and os.listdir(tmp_path) == ["model.npz"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs links and modes")
+def test_saving_keeps_a_link_and_a_private_mode(tmp_path):
+    path, link = tmp_path / "model.npz", tmp_path / "current.npz"
+    path.touch(0o600)
+    link.symlink_to(path)
+    fn.save(fn.Neuron(3.0), link)
+    assert link.is_symlink() and fn.load(path)(1) == 3 and path.stat().st_mode & 0o777 == 0o600
+
+
+def other_npz():
+    file = io.BytesIO()
+    np.savez(file, weights=np.ones(3))
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "truncated"),
+        (VERSION_1.read_bytes()[:-1], "truncated"),
+        (VERSION_1.read_bytes()[:1000], "truncated"),
+        (b"a,b\n1,2\n", "not a fastneuron model"),
+        (other_npz(), "not a fastneuron model"),
+        (rewritten(version=2), "version 2, newer"),
+        (rewritten(layers=[{}] * 5000), "over the limit"),
+        (rewritten(classes=["one"]), "damaged.*classes"),
+        (rewritten(bias_0=npy(np.zeros(40, object))), "damaged.*dtype"),
+        (rewritten(bias_0=npy(np.full(40, np.nan, "f4"))), "damaged.*finite"),
+    ],
+    ids=range(10),
+)
+def test_bad_files(content, message):
+    with pytest.raises(ValueError, match=message):
+        fn.load(io.BytesIO(content))
+
+
+@pytest.mark.skipif(sys.platform != "linux" or "ASAN_OPTIONS" in os.environ, reason="caps memory")
+def test_oversized_files_are_refused_under_a_cap(tmp_path):
+    for name, shape in {"more": (2**14, 2**13), "limit": (2**20, 2**20)}.items():
+        (tmp_path / name).write_bytes(rewritten(weights_0=npy(np.zeros(3), shape)))
+    with open(tmp_path / "huge", "wb") as file:
+        file.write(VERSION_1.read_bytes())
+        file.truncate(2**33)
+    code = f"""
+        import pathlib, resource, fastneuron as fn
+        resource.setrlimit(resource.RLIMIT_DATA, (2**28, 2**28))
+        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+        for path in pathlib.Path({str(tmp_path)!r}).iterdir():
+            try:
+                fn.load(path)
+            except ValueError as error:
+                print("over the limit" in str(error) or "not what it holds" in str(error))
+    """
+    assert output_of(code, OPENBLAS_NUM_THREADS="1").split() == ["True"] * 3
+
+
+def test_fuzzed_files_give_the_same_model_or_an_error(rng, fuzz_rounds):
+    whole, model, x = VERSION_1.read_bytes(), fn.load(VERSION_1), rng.normal(size=(3, 5))
+    for _ in range(fuzz_rounds):
+        content = bytearray(whole)
+        for place in rng.integers(0, len(whole), rng.integers(1, 3)):
+            content[place] = rng.integers(256)
+        try:
+            loaded = fn.load(io.BytesIO(content))
+        except ValueError as error:
+            assert any(word in str(error) for word in ("damaged", "truncated", "not a", "limit"))
+        else:
+            assert repr(loaded) == repr(model)
+            assert_same_bits(loaded(x), model(x))
+
+
+def test_fuzzed_headers_with_valid_checksums(rng):
+    for field in ("version", "network", "layers", "scaling", "features", "classes", "class_dtype"):
+        for value in (
+            None,
+            -1,
+            1e400,
+            "",
+            "U99999999",
+            [],
+            [[]],
+            {},
+            [{}],
+            [{"activation": 1}],
+            [0] * 3,
+        ):
+            try:
+                assert fn.load(io.BytesIO(rewritten(**{field: value}))).n_inputs == 5
+            except ValueError as error:
+                assert "damaged" in str(error)
