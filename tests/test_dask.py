@@ -74,3 +74,9 @@ def test_workers_start_no_helper_threads(client, model):
     before = client.run(thread_count)
     model(da.ones((2_000_000, 4), chunks=(500_000, 4))).sum().compute()
     assert all(count < before[worker] + 8 for worker, count in client.run(thread_count).items())
+
+
+def test_contributions_and_geometry_stay_lazy(rng):
+    neuron, x = fn.Neuron([3.0, 4.0], 1), rng.normal(size=(50, 2))
+    for measure in (fn.contributions, fn.geometry.distance, fn.geometry.cosine):
+        assert_same_bits(measure(neuron, da.from_array(x, (7, 1))).compute(), measure(neuron, x))

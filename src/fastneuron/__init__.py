@@ -10,33 +10,21 @@ from .scaling import Scaling
 from .threads import set_num_threads
 
 if TYPE_CHECKING:
+    from . import geometry, plot
     from .convert.onnx_export import to_onnx
     from .convert.onnx_import import from_onnx
     from .convert.sklearn import from_sklearn
     from .convert.statsmodels import from_statsmodels
     from .convert.torch import from_torch
+    from .explaining import Explanation, contributions, explain
     from .learn import ConvergenceWarning, Fit, fit
     from .storage import load, save
 
 __version__ = "0.1.0"
 __all__ = [
-    "ConvergenceWarning",
-    "Fit",
-    "Layer",
-    "Model",
-    "Network",
-    "Neuron",
-    "Scaling",
-    "fit",
-    "from_onnx",
-    "from_sklearn",
-    "from_statsmodels",
-    "from_torch",
-    "info",
-    "load",
-    "save",
-    "set_num_threads",
-    "to_onnx",
+    "ConvergenceWarning", "Explanation", "Fit", "Layer", "Model", "Network", "Neuron", "Scaling",
+    "contributions", "explain", "fit", "from_onnx", "from_sklearn", "from_statsmodels",
+    "from_torch", "geometry", "info", "load", "plot", "save", "set_num_threads", "to_onnx",
 ]  # fmt: skip
 
 # Imported at first use, so that a server which only scores starts quickly.
@@ -49,6 +37,12 @@ _LAZY = {
     "ConvergenceWarning": "learn",
     "Fit": "learn",
     "fit": "learn",
+    "Explanation": "explaining",
+    "contributions": "explaining",
+    "explain": "explaining",
+    "estimators": "estimators",
+    "geometry": "geometry",
+    "plot": "plot",
     "load": "storage",
     "save": "storage",
 }

@@ -81,17 +81,21 @@ class Model(backend.Shortcut, Methods):
         if scaling is not None and not isinstance(scaling, Scaling):
             raise TypeError(f"scaling must be a fastneuron.Scaling, not {type(scaling).__name__}")
         scaling = scaling and scaling.widened(width)
+        inputs = Inputs(width, ending.dtype, features, elementwise)
+        self._connect(inputs, [*(scaling.steps(first) if scaling else [first]), *rest], ending)
+        vars(self)["scaling"] = scaling
+
+    def _connect(self, inputs: Inputs, body: list[Step | Function], ending: Ending) -> None:
         vars(self).update(
             dtype=ending.dtype,
-            n_inputs=width,
+            n_inputs=inputs.width,
             n_outputs=ending.outputs,
-            features=features,
+            features=inputs.features,
             classes=None if ending.labels is None else tuple(ending.labels.tolist()),
-            scaling=scaling,
             _backend=backend.current,
-            _inputs=Inputs(width, ending.dtype, features, elementwise),
+            _inputs=inputs,
             _ending=ending,
-            _body=[*(scaling.steps(first) if scaling else [first]), *rest],
+            _body=body,
             _scorers={},
         )
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from .errors import undecided
 from .rows import Array, Piece, dense
-from .steps import Dense, Prepare, Step
+from .steps import Dense, Prepare, Shares, Step
 
 
 def exp(z: float) -> float:
@@ -49,6 +49,7 @@ ELEMENTWISE: dict[str, Callable[[float, float], float]] = {
     "exp": lambda z, _: exp(z),
     "modified_huber": lambda z, _: min(max((z + 1) / 2, 0.0), 1.0),
     "log_sigmoid": lambda z, _: -softplus(-z),
+    "square": lambda z, _: z * z,
 }
 
 
@@ -79,6 +80,10 @@ def apply(step: Step, row: list[float]) -> list[float]:
     if isinstance(step, Dense):
         neurons = zip(step.weights.tolist(), step.bias.tolist(), strict=True)
         return [weighted_sum(weights, row, bias) for weights, bias in neurons]
+    if isinstance(step, Shares):
+        return [
+            w * x for weights in step.weights.tolist() for w, x in zip(weights, row, strict=True)
+        ]
     if isinstance(step, Prepare):
         inputs = zip(row, *(values.tolist() for values in step), strict=True)
         return [min(max(x if x == x else fill, lo), hi) - mean for x, fill, lo, hi, mean in inputs]

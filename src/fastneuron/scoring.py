@@ -12,9 +12,9 @@ from .activations import Function
 from .checks import real_array
 from .errors import MalformedSparseError
 from .heads import Head
-from .inputs import describe
+from .inputs import describe, is_sparse
 from .rows import Array, Inputs, Piece, Sparse
-from .steps import Apply, Dense, Prepare, Step
+from .steps import Apply, Dense, Prepare, Shares, Step
 
 # The most that one layer's values take while a Python activation works on them.
 STAGE_BYTES = 1 << 20
@@ -52,7 +52,7 @@ class Scorer:
         if out is not None:
             _check_out(out, shape, self.dtype, rows.memory)
         # A failure half way, which these two allow, must leave `out` as it was.
-        risky = len(self.stages) > 1 or (out is not None and hasattr(x, "nnz"))
+        risky = len(self.stages) > 1 or (out is not None and is_sparse(x))
         direct = type(out) is np.ndarray and out.flags.carray and not risky
         result = out if direct else np.empty(shape, self._stored_dtype)
         flat = result.reshape(math.prod(rows.shape), self.head.width or 1)
@@ -108,6 +108,8 @@ def _width_after(steps: Sequence[Step], width: int) -> int:
     for step in steps:
         if isinstance(step, Dense):
             width = len(step.bias)
+        elif isinstance(step, Shares):
+            width = step.weights.size
         elif isinstance(step, Apply):
             width = step.outputs(width)
     return width

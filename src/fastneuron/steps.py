@@ -25,11 +25,17 @@ class Prepare(NamedTuple):
         return len(self.mean)
 
 
-class Apply(NamedTuple):
-    """A named activation, or one of the three that only classifiers use.
+class Shares(NamedTuple):
+    """The products of a Dense, not added up: each output's in turn."""
 
-    `log_sigmoid` is what it says, `mirror` turns (z) into (-z, z), and `argmax` gives the place
-    of the first largest value. For `step`, alpha is the threshold.
+    weights: Array
+
+
+class Apply(NamedTuple):
+    """A named activation, or one of a few that users do not name.
+
+    `log_sigmoid` and `square` are what they say, `mirror` turns (z) into (-z, z), and `argmax`
+    gives the place of the first largest value. For `step`, alpha is the threshold.
     """
 
     name: str
@@ -39,4 +45,4 @@ class Apply(NamedTuple):
         return {"mirror": 2, "argmax": 1}.get(self.name, inputs)
 
 
-Step = Dense | Prepare | Apply
+Step = Dense | Prepare | Shares | Apply

@@ -15,14 +15,18 @@ def library_of(x: object, names: tuple[str, ...]) -> str | None:
     return next((package for package in packages if package in names), None)
 
 
+def is_sparse(x: object) -> bool:
+    return hasattr(x, "tocsr") and library_of(x, ("scipy",)) is not None
+
+
 def describe(x: Any, inputs: Inputs) -> Rows:
     if isinstance(x, np.ndarray) and x.dtype.names is None:
         return from_array(x, inputs)
     from . import arrow, named, pandas, sparse
 
-    library = library_of(x, ("pandas", "polars", "pyarrow", "scipy"))
-    if library == "scipy" and hasattr(x, "tocsr"):
+    if is_sparse(x):
         return sparse.from_sparse(x, inputs)
+    library = library_of(x, ("pandas", "polars", "pyarrow"))
     if library == "pandas" and hasattr(x, "index"):
         return pandas.from_frame(x, inputs) if x.ndim == 2 else pandas.from_series(x, inputs)
     if library == "polars" and hasattr(x, "collect_schema"):

@@ -28,7 +28,7 @@ cdef interleaved_void activate(Op op, const real* z, real* y, Py_ssize_t count,
                                real alpha) noexcept nogil:
     if op == IDENTITY:
         memcpy(y, z, count * sizeof(real))
-    with_constant(op, LOG_SIGMOID, activate_each, z, y, count, alpha)
+    with_constant(op, SQUARE, activate_each, z, y, count, alpha)
 
 
 cdef inline vec below_top(vec z, vec top) noexcept nogil:
@@ -180,3 +180,22 @@ cdef void prepare(const Step* step, const Tile* x, const Tile* y) noexcept nogil
         values, into = x.data + k * x.step, y.data + k * y.step
         for i in range(vectors):
             vstore(into + i * LANES, prepared(vload(values + i * LANES), fill, low, high, mean))
+
+
+cdef void write_shares(const Step* step, const Tile* x, const Tile* y) noexcept nogil:
+    # Both tiles are by rows.
+    cdef Py_ssize_t i, j, k, width = step.inputs, whole = width - width % LANES
+    cdef Py_ssize_t neurons = step.outputs // width
+    cdef const real* row
+    cdef const real* w
+    cdef real* into
+    for i in range(x.rows):
+        row = x.data + i * x.step
+        for j in range(neurons):
+            w, into = <const real*>step.weights + j * step.weight_step, y.data + i * y.step
+            into += j * width
+            for k in range(whole // LANES):
+                vstore(into + k * LANES, vmul(vload(row + k * LANES), vload(w + k * LANES)))
+            if whole < width:
+                vstore_part(into + whole, vmul(vload_part(row + whole, width - whole),
+                                               vload(w + whole)), width - whole)

@@ -10,13 +10,16 @@ cdef const real* run_row(const Step* step, const Step* end, const real* x, real*
             z, spare = spare, z
             if step.op == DOT:
                 dot_row(step, x, z)
-            elif is_shared(step, team):
-                given, results = row_tile(<real*>x, 1, step.inputs), row_tile(z, 1, step.outputs)
-                share_chain(step, &given, &results, team)
-            elif step.op == CHAIN:
+            elif step.op == CHAIN and not is_shared(step, team):
                 chain_row(step, x, z)
-            else:
+            elif step.op == PREPARE:
                 prepare_row(step, x, z)
+            else:
+                given, results = row_tile(<real*>x, 1, step.inputs), row_tile(z, 1, step.outputs)
+                if step.op == CHAIN:
+                    share_chain(step, &given, &results, team)
+                else:
+                    write_shares(step, &given, &results)
         elif step.op >= SOFTMAX:
             combine_row(step.op, z, step.inputs)
         else:
@@ -99,6 +102,13 @@ cdef inline Tile* run_tile(const Plan* plan, Desk* desk, Py_ssize_t first, Tile*
         prefer_columns = plan.turn <= i < plan.turn_back
         if step.op >= CHAIN:
             tile = weigh(desk, step, tile, prefer_columns, out if i == last else NULL)
+            continue
+        if step.op == SHARES:
+            before = turned(desk, tile, False)
+            tile = next_tile(desk, before.rows, step.outputs, False)
+            if out:
+                tile.data, tile.step = out, step.outputs
+            write_shares(step, before, tile)
             continue
         if (prefer_columns and tile.data != out) or step.op == MIRROR:
             tile = turned(desk, tile, True)

@@ -184,6 +184,8 @@ cdef inline vec activation_of(Op op, vec z, vec alpha) noexcept nogil:
         return exp_of(z)
     if op == MODIFIED_HUBER:
         return vmin(vset(1), relu_of(vfma(z, vset(0.5), vset(0.5))))
+    if op == SQUARE:
+        return vmul(z, z)
     if op == LOG_SIGMOID:
         return vneg(softplus_of(vneg(z)))
     return z

@@ -23,8 +23,8 @@ cdef inline double row_cost(const Step* step, Py_ssize_t rows) noexcept nogil:
         return rows * (vectors if vectors > 1 else 1.3) * (step.inputs + 4)
     if step.op == DOT:
         return rows * step.outputs * (pieces(step.inputs, LANES) * 1.2 + 5)
-    if step.op < SOFTMAX or step.op == PREPARE:
-        return rows * vectors * (4 if step.op == PREPARE else 12)
+    if step.op < SOFTMAX or step.op >= PREPARE:
+        return rows * vectors * (4 if step.op >= PREPARE else 12)
     return rows * (40 + 8 * step.inputs)
 
 
@@ -116,7 +116,7 @@ cdef void make_plan(Plan* plan) noexcept nogil:
     if plan.borrow:
         from_columns = source.column_step != size_of(source.kind)
     plan.turn = plan.turn_back = steps.count
-    if source.rows > 1 and not plan.team:
+    if source.rows > 1 and not plan.team and steps.items[steps.count - 1].op != SHARES:
         choose_layouts(plan, presummed, from_columns, plan.borrow and cold)
     if first.op == DOT and not from_columns:
         plan.turn = max(plan.turn, 1)

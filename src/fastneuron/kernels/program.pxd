@@ -5,9 +5,9 @@ from libc.stdint cimport uint8_t
 cdef enum Op:
     # Each value on its own.
     IDENTITY, STEP, UNIT_STEP, SIGMOID, TANH, RELU, LEAKY_RELU, ELU, SOFTPLUS, SILU, GELU
-    GELU_TANH, EXP, MODIFIED_HUBER, LOG_SIGMOID
+    GELU_TANH, EXP, MODIFIED_HUBER, LOG_SIGMOID, SQUARE
     # A row's values together.
-    SOFTMAX, LOG_SOFTMAX, MIRROR, ARGMAX, PREPARE
+    SOFTMAX, LOG_SOFTMAX, MIRROR, ARGMAX, PREPARE, SHARES
     # Weighted sums, named for the order in which they add (see kernel.pyx).
     CHAIN, DOT
 

@@ -22,7 +22,8 @@ OPS = {
     "relu": RELU, "leaky_relu": LEAKY_RELU, "elu": ELU, "softplus": SOFTPLUS, "silu": SILU,
     "gelu": GELU, "gelu_tanh": GELU_TANH, "exp": EXP, "modified_huber": MODIFIED_HUBER,
     "log_sigmoid": LOG_SIGMOID, "softmax": SOFTMAX, "log_softmax": LOG_SOFTMAX, "mirror": MIRROR,
-    "argmax": ARGMAX, "prepare": PREPARE, "chain": CHAIN, "dot": DOT,
+    "argmax": ARGMAX, "prepare": PREPARE, "chain": CHAIN, "dot": DOT, "square": SQUARE,
+    "shares": SHARES,
 }
 
 
@@ -199,7 +200,7 @@ cdef class Program:
                 shared_bytes += size if step.op == CHAIN and size >= SHARED_LAYER_BYTES else 0
                 work += step.outputs * (step.inputs + 3.0)
             else:
-                work += step.outputs * (3.0 if step.op == PREPARE else 12.0)
+                work += step.outputs * (3.0 if step.op >= PREPARE else 12.0)
         self.heavy = shared_bytes > 0.7 * weight_bytes
         # Roughly, on a fast core: two vector FMAs a cycle, and weights from the second-level cache.
         self.row_nanoseconds = (work + 2 * self.steps.inputs) / (8 * self.kernel.lanes)

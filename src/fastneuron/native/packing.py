@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..rows import Array
-from ..steps import Apply, Dense, Prepare, Step
+from ..steps import Apply, Dense, Prepare, Shares, Step
 
 STRIP_BYTES = 64
 
@@ -83,7 +83,7 @@ _packed_layers: WeakKeyDictionary[Dense, PackedDense] = WeakKeyDictionary()
 
 
 def pack(steps: Sequence[Step]) -> list[Packed]:
-    """Pack steps that start with a Dense or a Prepare."""
+    """Pack steps that do not start with an Apply."""
     result: list[Packed] = []
     for step in steps:
         if isinstance(step, Dense):
@@ -95,6 +95,9 @@ def pack(steps: Sequence[Step]) -> list[Packed]:
         elif isinstance(step, Prepare):
             result.append(Packed("prepare", step.width, step.width))
             result[-1].weights = padded(np.stack([step.fill, step.low, step.high, step.mean]))
+        elif isinstance(step, Shares):
+            result.append(Packed("shares", step.weights.shape[1], step.weights.size))
+            result[-1].weights = padded(step.weights)
         elif step.name == "relu" and result[-1].op == "chain" and result[-1].outputs > 1:
             result[-1].relu = True
         elif step.name != "identity":
