@@ -14,7 +14,7 @@ import cpuinfo
 import fastneuron as fn
 from fastneuron.threads import usable_cores
 
-from . import cases, report, runner
+from . import cases, report, runner, server
 
 PACKAGES = ("numpy", "numba", "onnxruntime", "openvino", "torch", "jax", "scikit-learn", "polars")
 
@@ -49,6 +49,7 @@ def parse():
     add("--avx2", action="store_true", help="hold everyone to AVX2, as far as each allows")
     add("--seconds", type=float, default=0.08, help="for each timing")
     add("--output", type=Path, help="the JSON file; the chart goes beside it")
+    add("--server", action="store_true", help="time how fastneuron behaves as a guest instead")
     add("--compare", nargs=2, type=Path, metavar=("BEFORE", "AFTER"), help="two saved runs")
     options = parser.parse_args()
     if options.sizes and options.form in ("list", "dict") and options.rows != [1]:
@@ -82,6 +83,10 @@ def main():
             *report.comparison(*(json.loads(path.read_text()) for path in options.compare)),
             sep="\n",
         )
+        return 0
+    if options.server:
+        for line in server.report():
+            print(line, flush=True)
         return 0
     chosen, entries = choose(options), []
     if not chosen:

@@ -10,7 +10,7 @@ import fastneuron as fn
 
 from .fitting import Fitting
 from .importing import Loading, OnnxFile, Pipeline
-from .workload import Workload
+from .workload import Shares, Workload
 
 ACTIVATIONS = (
     "identity", "step", "unit_step", "sigmoid", "tanh", "relu", "leaky_relu", "elu", "softplus",
@@ -131,6 +131,18 @@ class FitCase(Case):
         )
 
 
+@dataclass(frozen=True)
+class SharesCase(Case):
+    last: str = "contributions"
+
+    def workload(self):
+        return Shares(replace(self, last="identity"))
+
+    @property
+    def targets(self):
+        return {"library": 1}
+
+
 def case(sizes, rows, kind=Case, **options):
     return kind(tuple(map(int, sizes.split("-"))), rows, **options)
 
@@ -190,6 +202,11 @@ def inputs():
 def imported():
     pipelines = [case("30-1", rows, PipelineCase, dtype="float64") for rows in (1, 100_000)]
     return [*pipelines, case("784-300-50", 0, LoadCase)]
+
+
+def explaining():
+    shapes = [("7-1", 100), ("3-1", 100_000), ("50-1", 1_000_000), ("21-7", 10_000)]
+    return [case(sizes, rows, SharesCase) for sizes, rows in shapes]
 
 
 def fits():
@@ -257,4 +274,5 @@ SUITES = {
     "inputs": inputs,
     "imported": imported,
     "fits": fits,
+    "explaining": explaining,
 }

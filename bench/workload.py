@@ -116,3 +116,17 @@ class Workload:
         steps = any("step" in name for _, _, name in self.layers)
         if wrong.mean() > (0.02 if steps else 0):
             raise ValueError(f"wrong result: off by {np.abs(got - z).max():.1e}")
+
+
+class Shares(Workload):
+    ways = "shares_ways"
+
+    def flops(self):
+        return self.case.rows * self.case.weights
+
+    def traffic(self):
+        return self.x.nbytes + self.flops() * self.dtype.itemsize
+
+    def check(self, result, _tolerance=None):
+        expected = self.x[::97, None] * self.layers[0][0]
+        np.testing.assert_array_equal(result[::97].reshape(expected.shape), expected)

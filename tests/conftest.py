@@ -40,9 +40,14 @@ def default_threads():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--fuzz", type=int, default=1500, help="rounds for each fuzzing test")
+    parser.addoption("--slow", action="store_true", help="fuzz and look for leaks at full length")
 
 
 @pytest.fixture
-def fuzz_rounds(request):
-    return request.config.getoption("--fuzz")
+def slow(request):
+    return request.config.getoption("--slow")
+
+
+@pytest.fixture
+def fuzz_rounds(slow):
+    return 60_000 if slow else 1500

@@ -44,3 +44,7 @@ def fit_ways(work):
         ], result.model.scaling
 
     yield Way(lambda x, y: fn.fit(x, y, case.last, **options), (work.x, work.y), read)
+
+
+def shares_ways(work):
+    yield Way(fn.contributions, (work.model().layers[0], work.x))

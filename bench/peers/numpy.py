@@ -78,3 +78,8 @@ def ways(work):
         yield Way(forward(work, False, False), (work.x,))
     for small in [False, True][: 1 + (work.case.rows <= 1000)]:
         yield from on_arrays(work, forward(work, small, buffered=True))
+
+
+def shares_ways(work):
+    weights = work.layers[0][0]
+    yield Way(np.multiply, (work.x[:, None], weights) if weights[1:].size else (work.x, weights[0]))

@@ -3,8 +3,9 @@
 import math
 import operator
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 
 COMPILED = all(
@@ -82,6 +83,30 @@ def alone() -> Iterator[None]:
         set_alone(False)
 
 
+def _join_threadpoolctl() -> None:
+    # It knows only the libraries that register with it, so this cannot wait for its first use.
+    import threadpoolctl
+
+    class Controller(threadpoolctl.LibController):  # type: ignore[misc]
+        user_api = internal_api = "fastneuron"
+        filename_prefixes = ("pool.",)
+        check_symbols = ("fastneuron_get_num_threads", "fastneuron_set_num_threads")
+
+        def get_num_threads(self) -> int:
+            return int(self.dynlib.fastneuron_get_num_threads())
+
+        def set_num_threads(self, count: int) -> None:
+            self.dynlib.fastneuron_set_num_threads(count)
+
+        def get_version(self) -> str:
+            return str(sys.modules["fastneuron"].__version__)
+
+    threadpoolctl.register(Controller)
+
+
 set_num_threads(None)
-if COMPILED and hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=pool.forget_helpers)
+if COMPILED:
+    with suppress(ImportError, AttributeError):  # it is absent, or from before register()
+        _join_threadpoolctl()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=pool.retire_helpers, after_in_child=pool.forget_helpers)

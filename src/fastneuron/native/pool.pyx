@@ -21,6 +21,12 @@ cdef enum:
     SHARE = SHORTEST_SHARED // 2  # the least work that is worth another thread, if that is awake
     WAKING = 100000  # about how long a sleeping helper takes to start
     LEAST_LINGER = 20000
+    # Where another process holds a core, helpers stall or take turns with the caller. Once that
+    # has cost more than they saved, short calls run alone for many times as long as was lost.
+    MOST_CREDIT = 4000000
+    MOST_DEBT = 1000000
+    REST_FACTOR = 20
+    LONG_CALL = 4000000  # it outlasts a scheduler's time slice, so it gains in any case
 
 
 cdef struct Seat:
@@ -42,8 +48,11 @@ cdef struct Pool:
     char own_cache_lines[96]
     int64_t reserved
     int helpers
+    int64_t leaving  # helpers that have been told to end, and have yet to
     uint64_t last_release
     double burst  # the work done since the last pause between calls
+    double credit  # the time that helpers have saved of late
+    uint64_t rest_until
 
 
 cdef Pool pool
@@ -87,6 +96,21 @@ def set_alone(bint alone):
     is_alone = alone
 
 
+def retire_helpers():
+    """End the helpers unless a call has them, since Python warns of a fork beside any thread."""
+    cdef int seat
+    if shared_swap(&pool.reserved, 1):
+        return
+    shared_swap(&pool.leaving, pool.helpers)
+    shared_add(&pool.generation, 1)
+    for seat in range(1, pool.helpers + 1):
+        wake(seat)
+    while shared_read(&pool.leaving):
+        yield_core()
+    pool.helpers = 0
+    shared_swap(&pool.reserved, 0)
+
+
 def forget_helpers():
     """Start afresh in a forked child, which has none of its parent's threads."""
     memset(&pool, 0, sizeof(pool))
@@ -97,7 +121,8 @@ cdef void wake(int seat) noexcept nogil:
         PyThread_release_lock(pool.seats[seat].alarm)
 
 
-cdef void work(int seat) noexcept nogil:
+cdef Py_ssize_t work(int seat) noexcept nogil:
+    cdef Py_ssize_t done = 0
     cdef int other
     cdef Seat* owner
     cdef int64_t chunk
@@ -110,6 +135,8 @@ cdef void work(int seat) noexcept nogil:
             chunk = shared_add(&owner.next_chunk, 1)
             if chunk < owner.end_chunk:
                 pool.task(pool.context, chunk, seat)
+                done += 1
+    return done
 
 
 cdef bint join_job(int seat) noexcept nogil:
@@ -133,6 +160,9 @@ cdef void serve(void* argument) noexcept nogil:
     while True:
         if shared_read(&pool.generation) != seen:
             seen = shared_read(&pool.generation)
+            if shared_read(&pool.leaving):
+                shared_add(&pool.leaving, -1)
+                return
             if join_job(own - pool.seats):
                 last_useful = nanoseconds()
         elif nanoseconds() - last_useful < pool.linger:
@@ -162,7 +192,7 @@ cdef int reserve(double duration, Py_ssize_t chunks) noexcept:
     """Return how many threads may share work of about this many nanoseconds."""
     cdef int seats = <int>min(<double>min(limit, chunks), duration / SHARE)
     cdef uint64_t linger = <uint64_t>min(LEAST_LINGER + duration, WAKING)
-    if seats < 2 or is_alone:
+    if seats < 2 or is_alone or (duration < LONG_CALL and nanoseconds() < pool.rest_until):
         return 1
     # A lone short call would be over before a helper woke, but a burst of them can use one.
     if nanoseconds() - pool.last_release > linger:
@@ -179,10 +209,17 @@ cdef int reserve(double duration, Py_ssize_t chunks) noexcept:
     return min(seats, pool.helpers + 1)
 
 
+cdef void keep_account(double saved) noexcept nogil:
+    pool.credit = min(pool.credit + saved, MOST_CREDIT)
+    if pool.credit < -MOST_DEBT:
+        pool.rest_until = nanoseconds() + <uint64_t>(REST_FACTOR * min(-pool.credit, LONG_CALL))
+        pool.credit = 0
+
+
 cdef void share(Task task, void* context, Py_ssize_t chunks, int seats) noexcept nogil:
     """Run the task on every chunk, on the seats that `reserve` gave."""
-    cdef Py_ssize_t i
-    cdef uint64_t closed
+    cdef Py_ssize_t i, own
+    cdef uint64_t opened, closed
     if seats == 1:
         for i in range(chunks):
             task(context, i, 0)
@@ -193,7 +230,8 @@ cdef void share(Task task, void* context, Py_ssize_t chunks, int seats) noexcept
         pool.seats[i].end_chunk = chunks * (i + 1) // seats
     shared_add(&pool.gate, OPEN)
     shared_add(&pool.generation, 1)
-    work(0)
+    opened = nanoseconds()
+    own = work(0)
     shared_add(&pool.gate, -OPEN)
     closed = nanoseconds()
     while shared_read(&pool.gate):
@@ -201,6 +239,10 @@ cdef void share(Task task, void* context, Py_ssize_t chunks, int seats) noexcept
             spin_pause()
         else:
             yield_core()
+    if 0 < own < chunks:
+        keep_account(<double>(closed - opened) * (chunks - own) / own - (nanoseconds() - closed))
+    else:
+        keep_account(-<double>pool.linger)
 
 
 cdef void release(int seats) noexcept nogil:
