@@ -67,7 +67,14 @@ def interrupt_seconds(call):
 def report():
     yield f"import, on top of NumPy: {duration(import_seconds())} (target 15 ms)"
     yield f"CPU used in an idle second: {duration(idle_seconds())}"
-    shapes = [("16-64-64-1", 200), ("16-64-64-1", 1000), ("30-1", 5000), ("3-1", 100_000), ("21-50-7", 10_000), ("1024-1024", 1)]
+    shapes = [
+        ("16-64-64-1", 200),
+        ("16-64-64-1", 1000),
+        ("30-1", 5000),
+        ("3-1", 100_000),
+        ("21-50-7", 10_000),
+        ("1024-1024", 1),
+    ]
     for sizes, rows in [*shapes, ("16-64-64-1", 100_000)]:
         ratio = beside_a_busy_process(sizes, rows)
         yield f"{sizes} x{rows:,} with a core busy: {ratio:.2f}x one thread's time (target 1.2)"

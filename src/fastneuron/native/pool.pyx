@@ -52,7 +52,7 @@ cdef struct Pool:
     uint64_t last_release
     double burst  # the work done since the last pause between calls
     double credit  # the time that helpers have saved of late
-    uint64_t rest_until
+    uint64_t rest_began, rest
 
 
 cdef Pool pool
@@ -192,7 +192,9 @@ cdef int reserve(double duration, Py_ssize_t chunks) noexcept:
     """Return how many threads may share work of about this many nanoseconds."""
     cdef int seats = <int>min(<double>min(limit, chunks), duration / SHARE)
     cdef uint64_t linger = <uint64_t>min(LEAST_LINGER + duration, WAKING)
-    if seats < 2 or is_alone or (duration < LONG_CALL and nanoseconds() < pool.rest_until):
+    if seats < 2 or is_alone:
+        return 1
+    if duration < LONG_CALL and nanoseconds() - pool.rest_began < pool.rest:
         return 1
     # A lone short call would be over before a helper woke, but a burst of them can use one.
     if nanoseconds() - pool.last_release > linger:
@@ -212,8 +214,8 @@ cdef int reserve(double duration, Py_ssize_t chunks) noexcept:
 cdef void keep_account(double saved) noexcept nogil:
     pool.credit = min(pool.credit + saved, MOST_CREDIT)
     if pool.credit < -MOST_DEBT:
-        pool.rest_until = nanoseconds() + <uint64_t>(REST_FACTOR * min(-pool.credit, LONG_CALL))
-        pool.credit = 0
+        pool.rest = <uint64_t>(REST_FACTOR * min(-pool.credit, LONG_CALL))
+        pool.rest_began, pool.credit = nanoseconds(), 0
 
 
 cdef void share(Task task, void* context, Py_ssize_t chunks, int seats) noexcept nogil:
