@@ -7,12 +7,15 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pytest
 
 import fastneuron as fn
 from fastneuron import backend
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
+linux = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, /proc or rlimits")
+unsanitized = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="ASan has its own allocator")
 
 
 def on(name, model):

@@ -2,7 +2,7 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import assert_same_bits, network, output_of
+from helpers import assert_same_bits, linux, network, output_of, unsanitized
 
 import fastneuron as fn
 
@@ -116,7 +116,8 @@ for rows in (10**6, 10**7):
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@linux
+@unsanitized
 @pytest.mark.parametrize(
     ("library", "expression"),
     [

@@ -29,12 +29,13 @@ unfinished = pytest.mark.filterwarnings("ignore::fastneuron.ConvergenceWarning")
         (-1, 1),
         (0.5, 2.5),
         (1, "one"),
+        (("a", 1), ("b", 2)),
         (datetime.date.min, datetime.date.max),
     ],
 )
 def test_labels_of_any_type(labels):
     y = [labels[0], labels[0], labels[1], labels[1]]
-    for given in (y, pd.Series(y), pd.Categorical(y), np.array(y, object)[:, None]):
+    for given in (y, pd.Series(y), pd.Series(y, dtype="category"), np.fromiter(y, object)[:, None]):
         predicted = fn.fit(X, given, "sigmoid", l2=0.01).model.predict(X).tolist()
         assert [(type(label), label) for label in predicted] == [
             (type(label), label) for label in y
@@ -115,6 +116,11 @@ def test_a_bad_cell_is_named(backend, options, value):
         ({"start": "model"}, "Neuron, Layer or Network"),
         ({"start": fn.Neuron([1, 2, 3])}, "takes 3 inputs"),
         ({"start": fn.Neuron([1, 2]), "activation": "exp"}, "start has activation='identity'"),
+        (
+            {"start": fn.Neuron([1, 2], 0, "step", classes=[0, 1]), "classes": [1, 0]},
+            "Leave classes",
+        ),
+        ({"x": X * 1e-200}, "too small"),
         ({"start": fn.Layer(np.eye(2))}, "start has 2 outputs"),
     ],
 )

@@ -195,3 +195,32 @@ def test_a_network_that_does_not_converge(rng):
     with pytest.warns(fn.ConvergenceWarning, match="learning_rate"):
         result = fn.fit(x, y, "exp", hidden=(9, 9), learning_rate=1e4)
     assert np.isfinite(result.model(x)).all()
+
+
+def curved(rng, rows):
+    x = rng.normal(size=(rows, 3))
+    return x, np.sin(x[:, 0]) + x[:, 1] ** 2
+
+
+def test_a_network_centres_the_sparse_columns_that_need_it(rng):
+    x, y = curved(rng, 1000)
+    x = sparse.csr_array(np.column_stack([x + 2000, rng.random(1000) < 0.1]))
+    model = fn.fit(x, y, hidden=16).model
+    assert (model(x) - y).var() < 0.03 * y.var()
+    assert model.scaling.mean[-1] == 0
+
+
+@unfinished
+def test_a_streamed_network_outgrows_its_first_batch(rng):
+    x, y = curved(rng, 1000)
+    x *= [100, 0.01, 1]
+    model = fn.fit(x, y, start=fn.fit(x[:1], y[:1], hidden=16, epochs=1).model).model
+    assert (model(x) - y).var() < 0.03 * y.var()
+
+
+@pytest.mark.parametrize(
+    ("rate", "message"), [(1e6, "lower learning_rate"), (1e-6, "still falling")]
+)
+def test_a_hopeless_learning_rate_does_not_pass_as_converged(rng, rate, message):
+    with pytest.warns(fn.ConvergenceWarning, match=message):
+        fn.fit(*curved(rng, 1000), hidden=16, learning_rate=rate, epochs=300)

@@ -291,3 +291,49 @@ def test_a_category_with_one_outcome(rng, link, rows, dtype):
 def test_too_few_passes(rng):
     with pytest.warns(fn.ConvergenceWarning, match="Raise epochs"):
         assert not fn.fit(*problem(rng, "sigmoid"), "sigmoid", epochs=1).converged
+
+
+@pytest.mark.parametrize("outlier", [150, 999])
+def test_an_outlier_that_the_sample_misses(rng, outlier):
+    x, y = problem(rng, "exp", 40_000, 2)
+    x[1000] = outlier * np.sign(fn.fit(x, y, "exp").model.weights)
+    assert_optimal(fn.fit(x, y, "exp").model, x, y)
+
+
+@pytest.mark.parametrize("link", LINKS)
+def test_a_tiny_column_under_a_penalty_disturbs_no_other(rng, link):
+    x, y = problem(rng, link)
+    x = np.column_stack([x, 1 + x[:, 0] * 1e-14, x[:, 1] * 1e-17, x[:, 2] * 1e3, x[:, 2] * 1e3])
+    plain = np.column_stack([x[:, :7], x[:, -1] * 2**0.5])
+    expected = fn.fit(plain, y, link, l2=100).model(plain)
+    np.testing.assert_allclose(fn.fit(x, y, link, l2=100).model(x), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("spread", [(-3, 5), (3, 3.1)], ids=str)
+def test_wide_unscaled_ridge(rng, spread):
+    x, y = rng.normal(size=(80, 400)) * 10 ** rng.uniform(*spread, 400), rng.normal(size=80)
+    expected = linear_model.Ridge(1e-3, solver="svd").fit(x, y).coef_
+    error = fn.fit(x, y, l2=1e-3).model.weights - expected
+    assert np.linalg.norm(error) < 1e-5 * np.linalg.norm(expected)
+    assert fn.fit(x, y > 0, "sigmoid", l2=1).converged
+
+
+@pytest.mark.parametrize("link", LINKS)
+def test_a_timestamp_in_sparse_rows(backend, rng, link):
+    x, y = problem(rng, link)
+    x = np.column_stack([x[:, 0] * 100 + 1.7e9, np.maximum(x[:, 1:], 0)])
+    expected = fn.fit(x, y, link).model(x)
+    np.testing.assert_allclose(fn.fit(sparse.csr_array(x), y, link).model(x), expected, atol=1e-6)
+
+
+def test_batches_sorted_by_class_do_not_pass_as_converged():
+    x, y = datasets.load_iris(return_X_y=True)
+    first = fn.fit(x[:101], y[:101], "softmax", l2=1).model
+    with pytest.warns(fn.ConvergenceWarning, match="Shuffle"):
+        assert not fn.fit(x[101:], y[101:], l2=1, start=first).converged
+
+
+def test_two_shares_are_not_two_classes():
+    model = fn.fit([0, 0, 1, 1], [0.2, 0.2, 0.7, 0.7], "sigmoid").model
+    np.testing.assert_allclose(model([0, 1]), [0.2, 0.7])
+    assert fn.fit([0], [0.2], start=model).model.classes is None

@@ -177,3 +177,15 @@ def test_bad_named_rows(row, error, message):
 def test_a_dict_needs_features():
     with pytest.raises(ValueError, match="features="):
         fn.Neuron([1])({"a": 1})
+
+
+def test_every_named_row_is_read_by_name():
+    model = fn.Neuron([2, -1], features=["a", "b"])
+    frame = pd.DataFrame({"b": [2.0, 5.0], "a": [1.0, 3.0]})
+    tuples, structs = list(frame.itertuples()), pl.from_pandas(frame).to_struct()
+    series, records = [row for _, row in frame.iterrows()], list(frame.to_records())
+    for rows in (tuples, series, records, structs, structs.to_arrow()):
+        assert model(rows).tolist() == [0, 1]
+    assert model(tuples[1]) == 1
+    with pytest.raises(ValueError, match="'a' has a number too large"):
+        model({"a": 10**400, "b": 1})

@@ -1,9 +1,8 @@
 import os
-import sys
 
 import numpy as np
 import pytest
-from helpers import SHARED, assert_close, network, output_of
+from helpers import SHARED, assert_close, linux, network, output_of, unsanitized
 
 import fastneuron as fn
 from fastneuron.activations import ACTIVATIONS
@@ -269,7 +268,8 @@ def oversized():
     yield long.SerializeToString()
 
 
-@pytest.mark.skipif(sys.platform != "linux" or "ASAN_OPTIONS" in os.environ, reason="caps memory")
+@linux
+@unsanitized
 def test_oversized_files_are_refused_under_a_cap(tmp_path):
     for place, content in enumerate(oversized()):
         (tmp_path / f"{place}.onnx").write_bytes(content)
@@ -311,3 +311,24 @@ def test_fuzzed_files_give_the_right_answer_or_an_error(rng, fuzz_rounds):
             np.testing.assert_allclose(model(x), expected, atol=1e-3)
             compared += 1
     assert compared > fuzz_rounds / 20
+
+
+def test_one_column_of_a_softmax_is_a_sigmoid(rng):
+    weights, x = rng.normal(size=(4, 2)).astype("f4"), rng.normal(size=(50, 4)).astype("f4")
+    text = """<ir_version: 8, opset_import: ["": 13]> g (float[N,4] x) => (float[N] y) {
+        k = Constant <value = int64 {1}> ()
+        z = MatMul (x, W)
+        p = Softmax (z)
+        y = Gather <axis=1> (p, k) }"""
+    proto = parser.parse_model(text)
+    proto.graph.initializer.append(numpy_helper.from_array(weights, "W"))
+    [expected] = onnxruntime.InferenceSession(proto.SerializeToString()).run(None, {"x": x})
+    model = fn.from_onnx(proto, classes=[False, True])
+    assert_close(model(x), expected, np.float32)
+    assert (model.predict(x) == (expected > 0.5)).all()
+
+
+def test_a_chosen_output_keeps_the_names(tmp_path):
+    fn.to_onnx(fn.Neuron([1, 2], 0, "sigmoid", features=["a", "b"]), tmp_path / "m.onnx")
+    for output in ("y", "probabilities"):
+        assert fn.from_onnx(tmp_path / "m.onnx", output=output).features == ("a", "b")

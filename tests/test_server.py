@@ -11,12 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from helpers import assert_same_bits, network, output_of
+from helpers import assert_same_bits, linux, network, output_of, unsanitized
 
 import fastneuron as fn
 
-linux = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, /proc or rlimits")
-unsanitized = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="ASan has its own allocator")
 SETUP = """
 import os, sys, threading, numpy as np, fastneuron as fn
 fn.set_num_threads(3)

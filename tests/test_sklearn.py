@@ -184,3 +184,21 @@ def test_the_probe_catches_a_wrong_link(x, monkeypatch):
     monkeypatch.setattr("fastneuron.convert.sklearn._link", lambda *_: ("sigmoid", 1))
     with pytest.raises(ValueError, match=r"disagrees with LogisticRegression\.predict_proba"):
         fn.from_sklearn(source)
+
+
+def test_column_transformer(rng):
+    import pandas as pd
+    from sklearn import compose, impute, linear_model, pipeline, preprocessing
+
+    frame = pd.DataFrame(rng.normal(size=(60, 4)), columns=[*"abcd"])
+    frame.loc[::7, "c"] = np.nan
+    filled = pipeline.make_pipeline(impute.SimpleImputer(), preprocessing.StandardScaler())
+    columns = compose.make_column_transformer(
+        (filled, ["c", "a"]), ("drop", ["b"]), remainder="passthrough"
+    )
+    source = pipeline.make_pipeline(columns, linear_model.LogisticRegression()).fit(
+        frame, frame.a > 0
+    )
+    np.testing.assert_allclose(
+        fn.from_sklearn(source).predict_proba(frame), source.predict_proba(frame)
+    )

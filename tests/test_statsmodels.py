@@ -72,3 +72,12 @@ def test_a_plain_formula(data):
 def test_refusals(data, build, message):
     with pytest.raises(ValueError, match=message):
         fn.from_statsmodels(build(data))
+
+
+def test_a_constant_of_unknown_size_is_not_guessed(rng):
+    x = np.column_stack([np.full(20, 2024.0), rng.normal(size=20)])
+    results = sm.OLS(5 + x[:, 1], x).fit()
+    assert fn.from_statsmodels(results)([0]) == pytest.approx(5)
+    results.remove_data()
+    with pytest.raises(ValueError, match="remove_data"):
+        fn.from_statsmodels(results)

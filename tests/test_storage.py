@@ -7,7 +7,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from helpers import ROOT, assert_close, assert_same_bits, network, output_of
+from helpers import ROOT, assert_close, assert_same_bits, linux, network, output_of, unsanitized
 
 import fastneuron as fn
 
@@ -125,7 +125,8 @@ def test_bad_files(content, message):
         fn.load(io.BytesIO(content))
 
 
-@pytest.mark.skipif(sys.platform != "linux" or "ASAN_OPTIONS" in os.environ, reason="caps memory")
+@linux
+@unsanitized
 def test_oversized_files_are_refused_under_a_cap(tmp_path):
     for name, shape in {"more": (2**14, 2**13), "limit": (2**20, 2**20)}.items():
         (tmp_path / name).write_bytes(rewritten(weights_0=npy(np.zeros(3), shape)))

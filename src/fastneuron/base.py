@@ -120,6 +120,10 @@ class Model(backend.Shortcut, Methods):
     def replace(self, **changes: Any) -> Any:
         """A new model like this one, but for the constructor arguments given."""
         arguments = self._arguments()
+        if unknown := changes.keys() - arguments.keys():
+            raise TypeError(
+                f"replace takes {', '.join(arguments)}, not {', '.join(sorted(unknown))}"
+            )
         if "activation" in changes:
             arguments.pop("alpha", None)
         return type(self)(**arguments | changes)

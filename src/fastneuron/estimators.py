@@ -30,6 +30,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     batch_size: int | None = None
     learning_rate: float | None = None
     early_stopping: bool | float = False
+    patience: int = 10
     random_state: Any = 0
 
     def __sklearn_tags__(self) -> Any:
@@ -39,7 +40,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _fit(self, x: Any, y: Array, activation: str, sample_weight: Any) -> Self:
         # A search may try these together with hidden=(), which has no use for them.
-        options = {name: getattr(self, name) for name in NETWORK_OPTIONS if np.size(self.hidden)}
+        options = {name: getattr(self, name) for name in NETWORK_OPTIONS if np.any(self.hidden)}
         result = fit(
             x,
             y,
@@ -50,6 +51,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             sample_weight=sample_weight,
             seed=check_random_state(self.random_state).randint(2**31 - 1),
             epochs=self.epochs,
+            patience=self.patience,
             **options,
         )
         self.model_, self.converged_, self.losses_ = result.model, result.converged, result.losses

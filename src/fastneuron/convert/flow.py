@@ -146,6 +146,10 @@ class Flow:
             stage = {name: values[places] for name, values in self.stage.items()}
             return replace(self, source=self.source[places], stage=stage)
         flow = self.settled()
+        if flow.link == "softmax" and flow.width == 2 and len(places) == 1:
+            weights, bias = (np.diff(np.asarray(each, float), axis=0) for each in flow.sums[-1][:2])
+            sign = 1 if places[0] % 2 else -1
+            return flow._with_last(Sum(sign * weights, sign * bias, "sigmoid"))
         last = (flow._identity() if flow.sums[-1].activation in SOFTMAXES else flow).sums[-1]
         picked = last._replace(weights=last.weights[places], bias=last.bias[places])
         kept = flow.sums if flow.sums[-1].activation in SOFTMAXES else flow.sums[:-1]
@@ -175,6 +179,11 @@ class Flow:
             for weights, bias, activation, alpha in (first, *rest)
         ]
         last = layers[-1]
+        picked = len(layers) > 1 and layers[-2].activation in SOFTMAXES and last.n_outputs == 1
+        if picked and naming.get("classes") is not None:
+            raise Unsupported(
+                "one column of a softmax cannot decide between classes. Leave them out"
+            )
         if neuron and last.n_outputs == 1:
             layers[-1] = Neuron(last.matrix[0], last.offsets[0], last.activation, alpha=last.alpha)
         scaling = Scaling(**stage)

@@ -56,9 +56,10 @@ def _read(file: Any, output: str | None) -> tuple[Flow, Any, bool, dict[str, Any
     if output is not None and output not in wanted:
         raise Unsupported(f"the graph has no output {output!r}, only: {', '.join(wanted)}")
     notes = {entry.key: entry.value for entry in file.model.metadata_props}
-    if output is None and "fastneuron" in notes and "y" in wanted:  # to_onnx wrote it
-        saved = json.loads(notes["fastneuron"])
-        output, naming = "y", {name: as_tuples(saved[name]) for name in ("features", "classes")}
+    if "fastneuron" in notes and "y" in wanted:  # to_onnx wrote it
+        saved, output = json.loads(notes["fastneuron"]), output or "y"
+        kept = ["features"] + ["classes"] * (output == "y")
+        naming = {name: as_tuples(saved[name]) for name in kept}
     wanted = wanted if output is None else [output]
     nodes = _needed_nodes(file, wanted)
     constants = {tensor.name: file.array(tensor) for tensor in graph.initializer}
@@ -79,7 +80,7 @@ def _read(file: Any, output: str | None) -> tuple[Flow, Any, bool, dict[str, Any
         flow,
         "f8" if double else "f4",
         flat,
-        naming or {"features": features, "classes": classes},
+        {"features": features, "classes": classes} | naming,
     )
 
 
@@ -87,7 +88,10 @@ def _needed_nodes(file: Any, wanted: list[str]) -> list[tuple[Any, Any, Any]]:
     """Each node that the outputs depend on, with its function and its attributes."""
     from . import onnx_ml, onnx_operators
 
-    tables = {"": onnx_operators.OPERATORS, "ai.onnx.ml": onnx_ml.OPERATORS}
+    tables = {
+        "": onnx_operators.OPERATORS | {"LpNormalization": onnx_ml.normalizer},
+        "ai.onnx.ml": onnx_ml.OPERATORS,
+    }
     opsets = {
         each.domain.replace("ai.onnx", "", each.domain == "ai.onnx"): each.version
         for each in file.model.opset_import

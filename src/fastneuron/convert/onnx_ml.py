@@ -61,8 +61,9 @@ def imputer(node: Node, x: Value) -> Value:
 
 
 def normalizer(node: Node, x: Value) -> Any:
-    if node.get("norm", "MAX") != "L1":
+    if node.get("norm", "MAX") != "L1" and node.get("p") != 1:
         raise Unsupported("only the L1 norm of probabilities is supported")
+    check_whole_row(x, node.get("axis", -1))
     return formula(node, lambda p: p / abs(p).sum(1, keepdims=True), [x])
 
 

@@ -1,6 +1,7 @@
 """Models from scikit-learn."""
 
 from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -25,12 +26,9 @@ GLM_LINKS = {"LogLink": "exp", "IdentityLink": "identity"}
 
 def from_sklearn(estimator: Any) -> Model:
     """Import a fitted linear model, MLP, search or pipeline, and check it on probe rows."""
-    *transformers, final = steps = list(_steps(estimator))
+    *_, final = steps = list(_steps(estimator))
     named = getattr(steps[0], "feature_names_in_", None)
-    flow = Flow.start(steps[0].n_features_in_)
-    for transformer in transformers:
-        flow = _transform(flow, transformer)
-    flow = _predict(flow, final)
+    flow = _through(Flow.start(steps[0].n_features_in_), steps)
 
     def source(method: str) -> Callable[[Array], Any]:
         if named is None:
@@ -51,6 +49,10 @@ def from_sklearn(estimator: Any) -> Model:
         if hasattr(estimator, method):
             probe.check(model, method, source(method), f"{type(final).__name__}.{method}")
     return model
+
+
+def _through(flow: Flow, steps: list[Any]) -> Flow:
+    return _predict(reduce(_transform, steps[:-1], flow), steps[-1])
 
 
 def _name(step: Any) -> str:
@@ -96,6 +98,10 @@ def _transform(flow: Flow, step: Any) -> Flow:
         return flow.clip(*step.feature_range) if step.clip else flow
     if name == "SimpleImputer":
         return _impute(flow, step)
+    if name == "ColumnTransformer" and not step.transformer_weights:
+        return concatenate(list(_branches(flow, step)))
+    if name == "FunctionTransformer" and step.func is None:  # what "passthrough" becomes
+        return flow
     if name == "PCA":
         flow = flow.standardize(step.mean_, 1).dense(step.components_)
         spread = np.sqrt(step.explained_variance_)
@@ -104,9 +110,16 @@ def _transform(flow: Flow, step: Any) -> Flow:
         )
     raise Unsupported(
         f"the pipeline step {name} is not supported: only StandardScaler, MinMaxScaler, "
-        "MaxAbsScaler, RobustScaler, SimpleImputer and PCA are. Apply it yourself, and import the "
-        "steps after it, such as pipeline[1:]"
+        "MaxAbsScaler, RobustScaler, SimpleImputer, PCA and a ColumnTransformer of those are. "
+        "Apply it yourself, and import the steps after it, such as pipeline[1:]"
     )
+
+
+def _branches(flow: Flow, columns: Any) -> Iterator[Flow]:
+    for name, transformer, _ in columns.transformers_:
+        places = columns._transformer_to_input_indices[name]
+        if len(places) and not (isinstance(transformer, str) and transformer == "drop"):
+            yield reduce(_transform, _steps(transformer), flow.select(np.array(places)))
 
 
 def _impute(flow: Flow, imputer: Any) -> Flow:
@@ -134,7 +147,7 @@ def _predict(flow: Flow, estimator: Any) -> Flow:
             flow = flow.dense(layer.matrix, layer.offsets).activate(layer.activation, layer.alpha)
         return flow
     if name == "OneVsRestClassifier":
-        return concatenate([_predict(flow, each) for each in estimator.estimators_])
+        return concatenate([_through(flow, [*_steps(each)]) for each in estimator.estimators_])
     link, factor = _link(estimator, name)
     weights = estimator.coef_.toarray() if hasattr(estimator.coef_, "toarray") else estimator.coef_
     return flow.dense(np.atleast_2d(weights), estimator.intercept_).affine(factor).activate(link)
@@ -162,7 +175,7 @@ def _is_multilabel(estimator: Any) -> bool:
 
 
 def _weights_dtype(estimator: Any) -> Any:
-    estimator = getattr(estimator, "estimators_", [estimator])[0]
+    *_, estimator = _steps(getattr(estimator, "estimators_", [estimator])[0])
     if _name(estimator) == "fastneuron":
         return estimator.model_.dtype
     return (estimator.coefs_[0] if hasattr(estimator, "coefs_") else estimator.coef_).dtype

@@ -26,6 +26,10 @@ def from_statsmodels(results: Any) -> Model:
             raise Unsupported(
                 f"a model fitted with an {option} is not supported: rows would need one"
             )
+    if source.exog is None and not _names_its_constant(source.data):
+        raise Unsupported(
+            "remove_data() has lost the columns' meaning. Import the results before it"
+        )
     names, constant = list(source.data.xnames), source.data.const_idx
     weights = np.atleast_2d(np.asarray(results.params, float).T)
     if type(source).__name__ == "NegativeBinomial":  # its dispersion follows the coefficients
@@ -50,6 +54,16 @@ def from_statsmodels(results: Any) -> Model:
 
     probe.check(model, "__call__", predict, f"{type(source).__name__}'s predict")
     return model
+
+
+def _names_its_constant(data: Any) -> bool:
+    """Whether the constant, if any, is known to be 1. statsmodels names any in an array "const"."""
+    if data.xnames is None or data.const_idx is None:
+        return data.xnames is not None
+    return type(data).__name__ != "ModelData" and data.xnames[data.const_idx] in (
+        "const",
+        "Intercept",
+    )
 
 
 def _activation(source: Any) -> str:

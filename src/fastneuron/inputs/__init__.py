@@ -1,6 +1,5 @@
 """Turns whatever the caller has into one description of rows."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -27,16 +26,18 @@ def describe(x: Any, inputs: Inputs) -> Rows:
     if is_sparse(x):
         return sparse.from_sparse(x, inputs)
     library = library_of(x, ("pandas", "polars", "pyarrow"))
-    if library == "pandas" and hasattr(x, "index"):
+    if library == "pandas" and hasattr(x, "iloc"):
         return pandas.from_frame(x, inputs) if x.ndim == 2 else pandas.from_series(x, inputs)
+    if library in ("polars", "pyarrow"):
+        x = arrow.unnested(x)
     if library == "polars" and hasattr(x, "collect_schema"):
         return arrow.from_polars(x, inputs)
     if library == "pyarrow" and hasattr(x, "column_names"):
         return arrow.from_pyarrow(x, inputs)
     if isinstance(x, np.ndarray | np.void) and x.dtype.names:
         return named.from_records(x, inputs)
-    if isinstance(x, Mapping):
+    if named.as_mapping(x, inputs) is not None:
         return named.from_mappings([x], (), inputs)
-    if isinstance(x, list | tuple) and x and isinstance(x[0], Mapping):
+    if isinstance(x, list | tuple) and x and named.as_mapping(x[0], inputs) is not None:
         return named.from_mappings(x, (len(x),), inputs)
     return from_array(x, inputs)

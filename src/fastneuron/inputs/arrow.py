@@ -115,6 +115,17 @@ def pyarrow_column(column: Any, name: Any) -> list[Chunk]:
     return read_column(column, name, column.type)
 
 
+def unnested(x: Any) -> Any:
+    """A column of structs as the table that it holds."""
+    if hasattr(getattr(x, "dtype", None), "fields"):
+        return x.struct.unnest()
+    if str(getattr(x, "type", "")).startswith("struct<"):
+        import pyarrow
+
+        return pyarrow.table(x.flatten(), names=[field.name for field in x.type])
+    return x
+
+
 def from_pyarrow(x: Any, inputs: Inputs) -> Rows:
     import pyarrow
 

@@ -57,7 +57,7 @@ def missing(features: Sequence[Any], names: Sequence[Any]) -> ValueError:
 def not_numeric(name: Any, kind: object) -> TypeError:
     return TypeError(
         f"column {name!r} must hold numbers, but holds {kind}. "
-        "Encode it as numbers, the way that the model was trained"
+        "Encode it as numbers, the same way for fitting and for scoring"
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import is_real
+from ..checks import is_real, real_array
 from ..rows import Array, Column, Inputs, Rows
 from .arrays import converted, readable
 from .columns import Chunk, Converted, from_chunks, missing, not_numeric, positions
@@ -21,8 +21,22 @@ def from_values(rows: Sequence[Sequence[Any]], names: Sequence[Any], inputs: Inp
                     "Convert it to a number, and use NaN for a missing one"
                 )
             with np.errstate(over="ignore"):
-                table[i, k] = np.asarray(value)
+                table[i, k] = real_array(value, repr(names[k]))
     return table
+
+
+def as_mapping(row: Any, inputs: Inputs) -> Any:
+    """A row whose values have names as a mapping, and otherwise None."""
+    if isinstance(row, Mapping):
+        return row
+    if inputs.features is None:
+        return None
+    if hasattr(row, "_fields"):  # a named tuple
+        return dict(zip(row._fields, row, strict=True))
+    if getattr(getattr(row, "dtype", None), "names", None):
+        return dict(zip(row.dtype.names, row.tolist(), strict=True))
+    # A pandas Series, or a database's row.
+    return {name: row[name] for name in row.keys()} if hasattr(row, "keys") else None  # noqa: SIM118
 
 
 def from_mappings(rows: Sequence[Any], shape: tuple[int, ...], inputs: Inputs) -> Rows:
@@ -32,9 +46,10 @@ def from_mappings(rows: Sequence[Any], shape: tuple[int, ...], inputs: Inputs) -
             "a dict needs a model that knows its inputs' names. "
             "Give the model features=, or pass the values in order as a list"
         )
+    rows = [as_mapping(row, inputs) for row in rows]
     for row in rows:
-        if not isinstance(row, Mapping):
-            raise TypeError(f"x mixes dicts with a {type(row).__name__}. Make every row a dict")
+        if row is None:
+            raise TypeError("x mixes dicts with rows that have no names. Make every row a dict")
         if not all(feature in row for feature in features):
             raise missing(features, list(row))
     return Rows(

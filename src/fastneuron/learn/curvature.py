@@ -37,11 +37,30 @@ class Curvature:
         self.rough = self.width > SMALL
         self._basis: Array | None = None
 
+    @cached_property
+    def _uneven(self) -> bool:
+        """Whether the penalty needs a matrix over the inputs, and there is room for one."""
+        own = self.penalty[:-1][self.free[:-1]]
+        if self.rows >= self.width or self.side > LONGEST_SIDE or not own.any():
+            return False
+        dense = not self.passes.examples.is_sparse
+        return bool(dense and own.min() < min(self._least_penalty, 1e-3 * own.max()))
+
+    @property
+    def _least_penalty(self) -> float:
+        """That a matrix over the rows can resolve."""
+        return 1e-8 * self.passes.examples.total_weight
+
+    @property
+    def needed(self) -> bool:
+        """Whether a fit would be wrong without it, and not just slow."""
+        return np.ndim(self.earlier) > 0 or (self._uneven and self.nanoseconds() < np.inf)
+
     @property
     def by_rows(self) -> bool:
         """Whether to work with a matrix over the rows, as there are fewer of them than inputs."""
         plain = not self.passes.examples.is_sparse and np.ndim(self.earlier) == 0
-        return plain and self.rows < self.width and self.width > SMALL
+        return plain and self.rows < self.width and self.width > SMALL and not self._uneven
 
     def nanoseconds(self) -> float:
         """Roughly, to build and factor it. Infinite where it is too large."""
@@ -53,14 +72,8 @@ class Curvature:
         if self.by_rows:
             building = 0 if "_kernel" in vars(self) else cells * (2 + side / 160)
         else:
-            building = (
-                groups
-                * self.together
-                * (self.together + 1)
-                / 2
-                * cells
-                * (0.2 + self.width / (200 if self.rough else 120))
-            )
+            pairs = groups * self.together * (self.together + 1) / 2
+            building = pairs * cells * (0.2 + self.width / (200 if self.rough else 120))
         return 1e5 + building + groups * side**2 * (5 + side / 200)
 
     def diagonal(self, level: Array) -> Solve:
@@ -70,9 +83,8 @@ class Curvature:
         own = self.penalty[:-1][self.free[:-1]]
         if self.rows < self.width and own.any():
             # Steps in the penalty's own units never stray into directions that no row has.
-            total[:, :-1] = (level[:, None] + past) * np.maximum(
-                self.penalty[:-1] / np.median(own), 1e-3
-            )
+            units = np.maximum(self.penalty[:-1] / np.median(own), 1e-3)
+            total[:, :-1] = (level[:, None] + past) * units
         return lambda rows: rows / total
 
     def factor(self, thin: int = 1, ridge: float = 0.0) -> Solve:
@@ -153,7 +165,10 @@ class Curvature:
     @cached_property
     def _kernel(self) -> tuple[Array, Array]:
         """1 over a penalty that is never 0, and the rows' products in its units."""
-        penalty = np.maximum(self.penalty + self.earlier, 1e-8 * self.passes.examples.total_weight)
+        penalty = self.penalty + self.earlier
+        if 0 < (typical := np.median(penalty)) < self._least_penalty * 100:
+            penalty *= self._least_penalty * 100 / typical  # in proportion, to keep its units
+        penalty = np.maximum(penalty, self._least_penalty)
         penalty[-1] = max(penalty[-1], np.median(penalty))
         give = self.free / penalty
         return give, self.passes.row_products(np.sqrt(give))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ..checks import distinct_names, is_masked, real_array
+from ..checks import distinct_names, real_array
 from ..inputs import describe, library_of
 from ..rows import Array, Columns, Inputs, Piece, Sparse, dense
 
@@ -35,11 +35,13 @@ def inputs_of(x: Any) -> Inputs:
 
 def read_rows(x: Any, expected: Inputs | None) -> tuple[Inputs, list[Piece]]:
     """x's pieces, with its columns matched to a model's where one is continued."""
-    named = isinstance(x, list | tuple) and x and isinstance(x[0], Mapping)
-    if not (named or isinstance(x, Mapping) or is_masked(x) or hasattr(x, "shape")):
-        x = x if library_of(x, ("polars",)) else real_array(x, "x")
-    if library_of(x, ("polars",)) and not hasattr(x, "shape"):
+    if library_of(x, ("polars",)) and hasattr(x, "collect"):
         x = x.collect()
+    named = isinstance(x, Mapping) or (
+        isinstance(x, list | tuple) and x and isinstance(x[0], Mapping)
+    )
+    if not (expected or named or hasattr(x, "shape")):
+        x = real_array(x, "x")
     inputs = expected._replace(dtype=DOUBLE) if expected else inputs_of(x)
     rows = describe(x, inputs)
     if rows.shape[1:] not in ((), (1,) * inputs.elementwise):
@@ -112,8 +114,7 @@ class Examples:
         return Examples(self.inputs, [self.columns(slice(None))], self.targets, self.weights)
 
     @cached_property
-    def matrix(self) -> Any:
-        """Sparse rows as a SciPy array of float64, with no index repeated."""
+    def _sparse(self) -> tuple[Any, Array]:
         from scipy.sparse import csr_array
 
         piece: Any = self.pieces[0]
@@ -122,14 +123,28 @@ class Examples:
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
-        return matrix
+        full = np.bincount(matrix.indices, minlength=self.width) == self.count
+        offset = np.where(full, np.nan_to_num(self.typical_row(), posinf=0, neginf=0), 0)
+        if offset.any():
+            matrix.data = matrix.data - offset[matrix.indices]
+        return matrix, offset
+
+    @property
+    def matrix(self) -> Any:
+        """Sparse rows less `offset`, as a SciPy array of float64 with no index repeated."""
+        return self._sparse[0]
+
+    @property
+    def offset(self) -> Array:
+        """A sparse column with no gap, such as a timestamp, is centred to keep its digits."""
+        return self._sparse[1] if self.is_sparse else np.zeros(self.width)
 
     def typical_row(self) -> Array:
         """A value that each column really has, near its middle."""
         places = np.arange(3) * (self.count - 1) // 2
         if self.weights is not None:
-            weighed = np.flatnonzero(self.weights)
-            places = weighed[np.arange(3) * (len(weighed) - 1) // 2]
+            shares = np.cumsum(self.weights) / self.total_weight
+            places = np.searchsorted(shares, [0.1, 0.5, 0.9])
         rows, first = [], 0
         for piece in self.pieces:
             inside = (at - first for at in places.tolist() if 0 <= at - first < len(piece))
@@ -174,12 +189,11 @@ class Moments(NamedTuple):
             weight, self.mean + share * gap, variance, np.maximum(self.reach, other.reach)
         )
 
-    def frame(self, centred: bool, resolution: Array | float = 0.0) -> "Frame":
-        """An input that varies by no more than its `resolution` counts as constant."""
-        if not centred:
-            return Frame(np.zeros_like(self.mean), np.sqrt(self.variance + self.mean**2))
-        scale = np.sqrt(self.variance)
-        return Frame(self.mean, np.where(scale > resolution * np.abs(self.mean), scale, 0))
+    def frame(self, centred: Any, resolution: Array | float = 0.0) -> "Frame":
+        """A centred input that varies by no more than its `resolution` counts as constant."""
+        spread = np.sqrt(self.variance)
+        varying = np.where(spread > resolution * np.abs(self.mean), spread, 0)
+        return Frame(self.mean * centred, np.where(centred, varying, np.hypot(spread, self.mean)))
 
 
 class Frame(NamedTuple):
@@ -199,6 +213,10 @@ class Frame(NamedTuple):
     def standardised(self, layer: Array) -> Array:
         weights = layer[:, :-1]
         return np.column_stack([weights * self.scale, layer[:, -1] + weights @ self.centre])
+
+    def without_zeros(self) -> "Frame":
+        """For solvers that must keep a constant input's weight, since it may vary later."""
+        return Frame(self.centre, np.where(self.scale, self.scale, np.maximum(abs(self.centre), 1)))
 
     def original(self, layer: Array) -> Array:
         weights = layer[:, :-1] * self.gain

@@ -15,7 +15,7 @@ from ..activations import checked_alpha
 from ..base import Model
 from ..checks import is_real, model_dtype
 from ..files import MOST_WEIGHTS
-from ..inputs import library_of
+from ..inputs import is_sparse, library_of
 from ..models import Layer, Network, Neuron, Unit, layers_of
 from ..rows import Array, Inputs
 from . import linear, network, perceptron, targets
@@ -90,10 +90,10 @@ def fit(
         raise ValueError(f"l2 is a finite number from 0, and 0 for a perceptron, not {l2!r}")
     if not isinstance(bias, bool | np.bool_):
         raise TypeError(f"bias is True or False, not {bias!r}")
-    if start is not None and classes is None and link not in ("identity", "exp"):
-        classes = start._ending.labels
+    if start is not None and link not in ("identity", "exp"):
+        classes = _known_classes(start, classes)
     examples, wanted = _examples(x, y, sample_weight, link, classes, start)
-    narrow = narrow_columns(examples.pieces[0], examples.width).all()
+    narrow = narrow_columns(examples.pieces[0], examples.width).all() and link != "step"
     chosen = model_dtype(dtype, [start.dtype if start else np.dtype("f4" if narrow else "f8")])
     all_sizes = (examples.width, *sizes, wanted.outputs)
     if sum(a * b for a, b in pairwise(all_sizes)) > MOST_WEIGHTS:
@@ -177,15 +177,24 @@ def _architecture(
     return activation, sizes, inner
 
 
+def _known_classes(start: Model, classes: Any) -> Any:
+    if start.classes is None:
+        return targets.Unnamed(max(start.n_outputs, 2)) if classes is None else classes
+    if classes is not None and tuple(classes) != start.classes:
+        raise ValueError(f"start has the classes {start.classes!r:.200}. Leave classes out")
+    return start._ending.labels
+
+
 def _examples(
     x: Any, y: Any, sample_weight: Any, link: str, classes: Any, start: Model | None
 ) -> tuple[Examples, targets.Targets]:
     x, y, sample_weight = (
         v.compute() if library_of(v, ("dask",)) else v for v in (x, y, sample_weight)
     )
+    y = y.toarray() if is_sparse(y) else y
     inputs, pieces = read_rows(x, start._inputs if start else None)
     for name, other in (("y", y), ("sample_weight", sample_weight)):
-        indexed = all(library_of(v, ("pandas",)) and hasattr(v, "index") for v in (x, other))
+        indexed = hasattr(x, "iloc") and hasattr(other, "iloc")
         differs = indexed and len(x) == len(other) and not x.index.equals(other.index)
         if differs and x.index.isin(other.index).all():
             raise ValueError(

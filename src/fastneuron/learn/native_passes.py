@@ -143,7 +143,8 @@ class NativePasses(Passes):
         if self.examples.is_sparse:
             x = self.examples.matrix
             starts, indices = x.indptr.astype(np.int64), x.indices.astype(np.int64)
-            piece = Sparse(starts, indices, x.data * self.gain[indices], x.shape[1])
+            values = (x.data + (self.examples.offset - self.centre)[indices]) * self.gain[indices]
+            piece = Sparse(starts, indices, values, x.shape[1])
         return piece, targets, weights
 
 

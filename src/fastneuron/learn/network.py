@@ -8,7 +8,7 @@ import numpy as np
 
 from ..rows import Array
 from ..scaling import Scaling
-from .examples import Examples, Frame
+from .examples import Examples, Frame, Moments
 from .passes import Adam
 from .task import Outcome, Task, passes_for
 
@@ -26,9 +26,10 @@ class Schedule(NamedTuple):
 
 
 class Momentum(NamedTuple):
-    """Where Adam had got to."""
+    """What has been seen, and where Adam had got to."""
 
-    targets: Frame
+    moments: Moments
+    targets: Moments
     mean: Array
     square: Array
     steps: int
@@ -57,37 +58,38 @@ def learn(task: Task, schedule: Schedule) -> Outcome:
     layers = [layer.astype(np.float64) for layer in trainer.passes.layers(best.parameters)]
     layers[-1] *= trainer.targets.scale[:, None]
     layers[-1][:, -1] += trainer.targets.centre
-    momentum = Momentum(trainer.targets, best.adam.mean, best.adam.square, best.adam.steps)
+    momentum = Momentum(
+        task.moments, trainer.target_moments, best.adam.mean, best.adam.square, best.adam.steps
+    )
     return Outcome(layers, best.trouble, momentum, trainer.scaling, tuple(best.validation_losses))
 
 
 def _input_scaling(task: Task) -> Scaling | None:
     moments = task.moments  # which checks x, so it is needed in any case
-    if task.start:
+    if task.start and not isinstance(task.experience, Momentum):
         return task.scaling
-    centre, scale = moments.frame(
-        task.design.has_bias and not task.examples.is_sparse, task.resolution
-    )
+    # Centring makes sparse rows dense, so it is kept for inputs that could not be learned without.
+    far = moments.mean**2 > 4 * moments.variance if task.examples.is_sparse else np.True_
+    centre, scale = moments.frame(far & task.design.has_bias, task.resolution)
     # An input that is rarely used would otherwise be huge whenever it is.
     scale = np.maximum(scale, np.sqrt(scale * moments.reach) / 2)
-    return Scaling(centre, np.where(scale, scale, np.maximum(np.abs(centre), 1)))
+    return Scaling(*Frame(centre, scale).without_zeros())
 
 
-def _target_frame(task: Task) -> Frame:
-    if isinstance(task.experience, Momentum):
-        return task.experience.targets
-    centre, scale = np.zeros(task.targets.outputs), np.ones(task.targets.outputs)
-    if task.design.link == "identity":
-        centre = task.resting_bias()
-        squares = (task.examples.targets - centre) ** 2
-        scale = np.sqrt(np.average(squares, axis=0, weights=task.examples.weights))
-    return Frame(centre, np.where(scale > 1e-14 * np.abs(centre), scale, 1))
+def _target_moments(task: Task) -> Moments:
+    examples, mean = task.examples, task.target_mean
+    if task.design.link != "identity":
+        return Moments(1, mean * 0, mean * 0 + 1, mean * 0)
+    variance = np.average((examples.targets - mean) ** 2, axis=0, weights=examples.weights)
+    own = Moments(examples.total_weight, mean, variance, mean * 0)
+    return task.experience.targets.pooled(own) if isinstance(task.experience, Momentum) else own
 
 
 class Trainer:
     def __init__(self, task: Task, schedule: Schedule) -> None:
         self.task, self.schedule = task, schedule
-        self.scaling, self.targets = _input_scaling(task), _target_frame(task)
+        self.scaling, self.target_moments = _input_scaling(task), _target_moments(task)
+        self.targets = self.target_moments.frame(task.design.has_bias, 1e-14).without_zeros()
         examples = task.examples.in_one_piece(by_rows=True)
         values, weights = examples.targets, examples.weights
         if task.design.link == "identity":
@@ -133,10 +135,14 @@ class Trainer:
 
     def _first_layers(self) -> list[Array]:
         task, targets = self.task, self.targets
-        if task.start:
-            last = task.start[-1].astype(np.float64)
+        if task.start and task.start[0][:, :-1].any():  # one row teaches a network nothing
+            first, *middle, last = (layer.copy() for layer in task.start)
+            if self.scaling and self.scaling is not task.scaling:  # it follows the stream
+                first = Frame(self.scaling.mean, self.scaling.scale).standardised(
+                    task.first_layer()
+                )
             last[:, -1] -= targets.centre
-            return [*task.start[:-1], last / targets.scale[:, None]]
+            return [first, *middle, last / targets.scale[:, None]]
         layers = []
         for inputs, outputs in pairwise(task.design.sizes):
             bound = math.sqrt(6 / (inputs + outputs))
@@ -167,6 +173,7 @@ class Trainer:
         adam, order = self._fresh_adam(), self.rows.copy()
         rate = schedule.learning_rate or (0.003 if self.epoch_steps > 4 else 0.01)
         epochs = task.epochs or max(1000, 20_000 // self.epoch_steps)
+        pace = min(rate / 0.001, 1)  # less is expected of a slow learner
         patience = max(schedule.patience, math.ceil(LEAST_PATIENCE / self.epoch_steps))
         shown = float(np.mean(self.targets.scale**2))  # losses are reported in y's own units
         losses = task.progress.losses = []
@@ -190,14 +197,26 @@ class Trainer:
             if loss < least or not len(self.held):
                 kept[:], least = passes.parameters, loss
             waited += 1
-            if loss < mark * 0.998 - 1e-4:
+            if loss < mark - (0.002 * abs(mark) + 1e-4) * pace or mark == np.inf:
                 mark, waited = loss, 0
             elif waited >= patience and (cuts == RATE_CUTS or len(self.held)):
                 trouble = None
                 break
             elif waited >= patience:
                 rate, cuts, waited = rate / 4, cuts + 1, 0
+        hasty = (schedule.learning_rate or 0) > 0.03
+        if hasty and not trouble and least > 0.99 * self._resting_loss(adam):
+            trouble = "the network is no better than a constant. Pass a lower learning_rate"
         return Attempt(least, kept, adam, trouble, losses, held_losses)
+
+    def _resting_loss(self, adam: Adam) -> float:
+        *hidden, last = (layer * 0 for layer in self.passes.layers(self.passes.parameters))
+        last[:, -1] = (self.task.resting_bias() - self.targets.centre) / self.targets.scale
+        self.passes.load(*hidden, last)
+        return (
+            float(self.passes.descend(self.rows, adam, 0.0)[0] / self.weight - self.floor)
+            / self.unit
+        )
 
     def _penalty(self) -> float:
         if not self.decay:

@@ -86,7 +86,7 @@ class Passes:
     def spread(self) -> Array:
         """Each input's weighted sum, weighted sum of squares and largest magnitude."""
         examples = self.examples
-        if examples.is_sparse:  # which comes with no centre and no gain
+        if examples.is_sparse:  # for which the centre is its offset, and the gain 1
             x, weights = examples.matrix, _or_ones(examples.weights, examples.count)
             largest = np.zeros(examples.width)
             np.maximum.at(largest, x.indices, np.abs(x.data))
@@ -102,7 +102,7 @@ class Passes:
         """Every row's z through one layer. This and `sums` centre last, which costs digits."""
         weights = layer[:, :-1] * self.gain
         z: Array = np.concatenate([x @ weights.T for x in self.examples.matrices()])
-        z += layer[:, -1] - weights @ self.centre
+        z += layer[:, -1] - weights @ (self.centre - self.examples.offset)
         return z
 
     def sums(self, slopes: Array) -> Array:
@@ -111,7 +111,8 @@ class Passes:
         for x in self.examples.matrices():
             by_input += slopes[start : (start := start + x.shape[0])].T @ x
         total = slopes.sum(axis=0)[:, None]
-        return np.concatenate([(by_input - total * self.centre) * self.gain, total], axis=1)
+        by_input -= total * (self.centre - self.examples.offset)
+        return np.concatenate([by_input * self.gain, total], axis=1)
 
     def row_products(self, times: Array) -> Array:
         """The product of every two rows, with (inputs, 1) multiplied by `times` first."""

@@ -23,13 +23,12 @@ def learn(task: Task) -> Outcome:
     if (weights := examples.weights) is not None:
         weights = weights / weights[weights > 0].mean()
         examples = Examples(examples.inputs, examples.pieces, examples.targets, weights)
-    frame = task.moments.frame(task.design.has_bias and not examples.is_sparse, task.resolution)
-    frame = frame._replace(
-        scale=np.where(frame.scale, frame.scale, np.maximum(abs(frame.centre), 1))
-    )
+    # Centring must not fill in sparse rows.
+    centred = task.design.has_bias & (examples.offset != 0 if examples.is_sparse else np.True_)
+    frame = task.moments.frame(centred, task.resolution).without_zeros()
     passes = passes_for(examples, frame, task.design._replace(dtype=np.dtype(float)))
     if task.start:
-        passes.load(frame.standardised(task.linear_start()))
+        passes.load(frame.standardised(task.first_layer()))
     run = RUN if examples.count >= 256 * RUN else 1
     firsts = np.arange(0, examples.count, run, dtype=np.int64)
     epochs, seen = task.epochs or DEFAULT_EPOCHS, Seen(task.moments)
@@ -55,5 +54,7 @@ def learn(task: Task) -> Outcome:
             return Outcome(outcome.layers, None, seen)
         trouble = (
             f"the classes are not linearly separable, so no perceptron is always right. {REMEDY}"
+            if outcome.trouble is None
+            else f"the classes are not linearly separable, or an outlier hides the gap. {REMEDY}"
         )
     return Outcome([frame.original(*passes.layers(average))], trouble, seen)

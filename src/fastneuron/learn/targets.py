@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..checks import distinct_names, is_masked, real_array
+from ..checks import distinct_names, is_masked, is_real, real_array
 from ..inputs.arrays import converted
 from ..rows import Array
 
@@ -18,6 +18,12 @@ class Targets(NamedTuple):
     keeps_axis: bool
     classes: Any = None
     certain: bool = False  # each target is a class, rather than an amount or a share
+
+
+class Unnamed(NamedTuple):
+    """The classes 0, 1 and so on of a continued model, unless y has names for them all."""
+
+    size: int
 
 
 def numbers(values: Any, what: str, count: int) -> Array:
@@ -68,7 +74,7 @@ def read(y: Any, activation: str, count: int, weights: Array | None, classes: An
     labels = _label_array(y)
     _check_shape(labels, "y", count)
     if labels.ndim == 2 and labels.shape[1] > 1:
-        if activation != "sigmoid" or classes is not None:
+        if activation != "sigmoid" or not isinstance(classes, Unnamed | None):
             raise ValueError(
                 f"y is one label for each row, not of shape {labels.shape}. Use y.argmax(axis=1) "
                 "for one-hot rows, or sigmoid without classes for several labels on a row"
@@ -85,6 +91,13 @@ def _amounts(values: Array) -> Targets:
 
 
 def _label_array(y: Any) -> Array:
+    if (
+        isinstance(y, list | tuple)
+        and y
+        and isinstance(y[0], tuple)
+        and not all(map(is_real, y[0]))
+    ):
+        return np.fromiter(y, object)
     if is_masked(y):
         refuse(y.mask, y, "y must have no missing label", "Drop that row")
     labels = np.asarray(y)
@@ -100,14 +113,18 @@ def _labels(labels: Array, activation: str, weights: Array | None, classes: Any)
     for place, name in enumerate(names):
         if _is_missing(name):
             refuse(places == place, labels, "y must have no missing label", "Drop that row")
-    fractional = found.dtype.kind == "f" and len(found) > 2 and (found != found.round()).any()
+    if found.dtype == object and all(isinstance(name, float) for name in names):
+        found = found.astype(np.float64)
+    fractional = found.dtype.kind == "f" and (found != found.round()).any()
     if (
         fractional
-        and classes is None
+        and isinstance(classes, Unnamed | None)
         and activation == "sigmoid"
-        and 0 <= found[0] < found[-1] <= 1
+        and 0 <= found[0] <= found[-1] <= 1
     ):
         return _amounts(np.require(labels, np.float64, ["C", "A"]))
+    if isinstance(classes, Unnamed):
+        classes = np.arange(classes.size) if set(names) < set(range(classes.size)) else None
     if classes is not None:
         known = distinct_names(classes, len(classes), "classes", "each class")
         place_of = {name: place for place, name in enumerate(known)}

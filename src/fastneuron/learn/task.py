@@ -82,11 +82,13 @@ class Task:
         """Of these rows and of any that the continued model has seen. Checks that x is finite."""
         examples, weight = self.examples, self.examples.total_weight
         # Squares about a typical row keep the digits of a column such as a timestamp.
-        near = np.zeros(examples.width) if examples.is_sparse else examples.typical_row()
+        near = examples.offset if examples.is_sparse else examples.typical_row()
         frame, design = Frame(near, np.ones_like(near)), Design((examples.width, 1), "identity")
         total, squares, reach = passes_for(examples, frame, design).spread()
         if not np.isfinite(squares).all():
             examples.refuse_non_finite()
+        if not self.l2 and ((reach > 0) & (reach < 1e-150)).any():
+            raise ValueError("x has a column too small to square in float64. Rescale it")
         variance = squares / weight - (total / weight) ** 2
         variance[variance <= 1e-13 * squares / weight] = 0
         moments = Moments(weight, near + total / weight, variance, reach)
@@ -118,8 +120,8 @@ class Task:
             bias -= np.log(np.maximum(1 - mean, least))
         return bias - bias.mean() if link == "softmax" else bias
 
-    def linear_start(self) -> Array:
-        """The continued model's one layer, in the inputs' own units."""
+    def first_layer(self) -> Array:
+        """The continued model's first layer, in the inputs' own units."""
         scaling = self.scaling
         return (
             Frame(scaling.mean, scaling.scale).original(self.start[0]) if scaling else self.start[0]

@@ -133,6 +133,8 @@ def _draw_classes(
 ) -> None:
     given = [] if y is None else np.asarray(y, object).ravel().tolist()
     place_of = {each: place for place, each in enumerate(dict.fromkeys(classes + given))}
+    if given and set(classes).isdisjoint(given):
+        raise ValueError(f"y has {given[0]!r}, but the model's classes are {classes!r:.200}")
     palette = matplotlib("pyplot").get_cmap("tab10" if len(place_of) <= 10 else "tab20")
     colours = palette(np.arange(len(place_of)) % palette.N)
     ax.imshow(colours[np.vectorize(place_of.get)(grid)], alpha=0.25, **image)
