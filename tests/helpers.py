@@ -61,6 +61,25 @@ def run_python(code, timeout=120, **environment):
     )
 
 
+def refusals_under_a_cap(reader, folder):
+    """The error for each file in the folder, from a process with little memory and time to add."""
+    code = f"""
+        import pathlib, resource, fastneuron as fn
+        read = fn.{reader}
+        if read is fn.from_onnx:
+            import onnx
+        held = int(open("/proc/self/status").read().split("VmData:")[1].split()[0]) * 1024
+        resource.setrlimit(resource.RLIMIT_DATA, (held + 2**28,) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+        for path in pathlib.Path({str(folder)!r}).iterdir():
+            try:
+                read(path)
+            except ValueError as error:
+                print(error)
+    """
+    return output_of(code)
+
+
 def output_of(code, **options):
     done = run_python(code, **options)
     assert done.returncode == 0, done.stderr

@@ -2,7 +2,14 @@ import os
 
 import numpy as np
 import pytest
-from helpers import SHARED, assert_close, linux, network, output_of, unsanitized
+from helpers import (
+    SHARED,
+    assert_close,
+    linux,
+    network,
+    refusals_under_a_cap,
+    unsanitized,
+)
 
 import fastneuron as fn
 from fastneuron.activations import ACTIVATIONS
@@ -273,17 +280,8 @@ def oversized():
 def test_oversized_files_are_refused_under_a_cap(tmp_path):
     for place, content in enumerate(oversized()):
         (tmp_path / f"{place}.onnx").write_bytes(content)
-    code = f"""
-        import pathlib, resource, onnx, fastneuron as fn
-        resource.setrlimit(resource.RLIMIT_DATA, (2**29, 2**29))
-        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
-        for path in pathlib.Path({str(tmp_path)!r}).iterdir():
-            try:
-                fn.from_onnx(path)
-            except ValueError as error:
-                print("limit" in str(error) or "declares" in str(error))
-    """
-    assert output_of(code, OPENBLAS_NUM_THREADS="1").split() == ["True"] * (place + 1)
+    errors = refusals_under_a_cap("from_onnx", tmp_path).splitlines()
+    assert ["limit" in each or "declares" in each for each in errors] == [True] * (place + 1)
 
 
 def test_fuzzed_files_give_the_right_answer_or_an_error(rng, fuzz_rounds):

@@ -7,7 +7,15 @@ import zipfile
 
 import numpy as np
 import pytest
-from helpers import ROOT, assert_close, assert_same_bits, linux, network, output_of, unsanitized
+from helpers import (
+    ROOT,
+    assert_close,
+    assert_same_bits,
+    linux,
+    network,
+    refusals_under_a_cap,
+    unsanitized,
+)
 
 import fastneuron as fn
 
@@ -133,17 +141,10 @@ def test_oversized_files_are_refused_under_a_cap(tmp_path):
     with open(tmp_path / "huge", "wb") as file:
         file.write(VERSION_1.read_bytes())
         file.truncate(2**33)
-    code = f"""
-        import pathlib, resource, fastneuron as fn
-        resource.setrlimit(resource.RLIMIT_DATA, (2**28, 2**28))
-        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
-        for path in pathlib.Path({str(tmp_path)!r}).iterdir():
-            try:
-                fn.load(path)
-            except ValueError as error:
-                print("over the limit" in str(error) or "not what it holds" in str(error))
-    """
-    assert output_of(code, OPENBLAS_NUM_THREADS="1").split() == ["True"] * 3
+    errors = refusals_under_a_cap("load", tmp_path).splitlines()
+    assert ["over the limit" in each or "not what it holds" in each for each in errors] == [
+        True
+    ] * 3
 
 
 def test_fuzzed_files_give_the_same_model_or_an_error(rng, fuzz_rounds):

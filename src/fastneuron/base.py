@@ -143,13 +143,13 @@ class Model(backend.Shortcut, Methods):
         if scorer := self._scorers.get((method, threshold)):
             return scorer
         scorer = Scorer(self._backend, self._inputs, self._body, head)
-        if len(self._scorers) < 32 or threshold is None:  # a sweep of thresholds must not pile up
-            self._scorers[method, threshold] = scorer
-        native = self._backend != "python" and len(scorer.stages) == 1
-        if native and threshold is None and not scorer.dtype.hasobject:
+        if len(self._scorers) >= 32 and threshold is not None:  # a sweep of them must not pile up
+            return scorer
+        self._scorers[method, threshold] = scorer
+        if self._backend != "python" and len(scorer.stages) == 1:
             labels = None if head.labels is None else tuple(head.labels.tolist())
             shaping = (self.features, labels, self._inputs.elementwise, head.width is not None)
-            self._add_route(method, scorer.stages[0][0], scorer.dtype, *shaping)
+            self._add_route(method, threshold, scorer.stages[0][0], scorer.dtype, *shaping)
         return scorer
 
     def _score(self, method: str, x: Any, out: Any, threshold: float | None = None) -> Any:

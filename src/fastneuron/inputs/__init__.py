@@ -1,5 +1,6 @@
 """Turns whatever the caller has into one description of rows."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,17 @@ from ..rows import Inputs, Rows
 from .arrays import from_array
 
 
+@lru_cache(256)
+def _packages(kind: type) -> tuple[str, ...]:
+    return tuple(base.__module__.partition(".")[0] for base in kind.__mro__)
+
+
 def library_of(x: object, names: tuple[str, ...]) -> str | None:
     """Which of these libraries x's class or one of its bases is from, without importing any."""
-    packages = (kind.__module__.partition(".")[0] for kind in type(x).__mro__)
-    return next((package for package in packages if package in names), None)
+    for package in _packages(type(x)):  # type: ignore[arg-type]
+        if package in names:
+            return package
+    return None
 
 
 def is_sparse(x: object) -> bool:

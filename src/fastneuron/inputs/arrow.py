@@ -13,6 +13,7 @@ FORMATS = {
     b"c": "i1", b"s": "i2", b"i": "i4", b"l": "i8", b"C": "u1", b"S": "u2", b"I": "u4", b"L": "u8",
     b"e": "f2", b"f": "f4", b"g": "f8", b"b": "bits", b"n": "null",
 }  # fmt: skip
+POLARS_PLAIN = {"Float32", "Float64", *(f"{u}Int{n}" for u in ("", "U") for n in (8, 16, 32, 64))}
 _pointer_in = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
@@ -105,9 +106,17 @@ def _cast_in_pieces(column: Any, to: Any) -> list[Chunk]:
     return [Converted(len(column), cut, 16)]
 
 
+def _whole(values: Array) -> list[Chunk]:
+    """A column that its library can give as a view, which is quicker than the stream."""
+    return [Column(values if values.flags.aligned else values.copy(), len(values))]
+
+
 def pyarrow_column(column: Any, name: Any) -> list[Chunk]:
     import pyarrow
 
+    plain = pyarrow.types.is_floating(column.type) or pyarrow.types.is_integer(column.type)
+    if plain and column.num_chunks == 1 and not column.null_count:
+        return _whole(column.chunk(0).to_numpy())
     if pyarrow.types.is_decimal(column.type):
         return _cast_in_pieces(column, pyarrow.float64())
     if isinstance(column.type, pyarrow.BaseExtensionType):
@@ -140,11 +149,17 @@ def from_polars(x: Any, inputs: Inputs) -> Rows:
 
     if isinstance(x, polars.LazyFrame):
         raise TypeError("x is a lazy frame. Call collect() first, or score inside map_batches")
-    columns = []
+    columns, every = [], x.get_columns()
     for place in positions(x.columns, inputs):
-        series = x.to_series(place)
+        series = every[place]
         kind = series.dtype
-        if kind.is_decimal() or (kind.is_integer() and "128" in str(kind)):
+        if (
+            type(kind).__name__ in POLARS_PLAIN
+            and series.n_chunks() == 1
+            and not series.null_count()
+        ):
+            columns.append(_whole(series.to_numpy()))
+        elif kind.is_decimal() or (kind.is_integer() and "128" in str(kind)):
             columns.append(_cast_in_pieces(series, polars.Float64))
         elif kind.is_numeric() or kind in (polars.Boolean, polars.Null):
             columns.append(read_column(series, series.name, kind))

@@ -62,6 +62,9 @@ def not_numeric(name: Any, kind: object) -> TypeError:
 
 
 def from_chunks(columns: list[list[Chunk]], count: int) -> Rows:
+    whole: list[Any] = [chunks[0] for chunks in columns if len(chunks) == 1]
+    if len(whole) == len(columns) and count and all(type(chunk) is Column for chunk in whole):
+        return Rows((count,), [Columns(whole)], [chunk.values for chunk in whole])
     memory = [chunk.values for chunks in columns for chunk in chunks if chunk.values is not None]
     return Rows((count,), _pieces(columns, count), memory)
 

@@ -61,10 +61,14 @@ def _with_index(index: Any, result: Array, names: Sequence[Any] | None) -> Any:
 
 def from_frame(x: Any, inputs: Inputs) -> Rows:
     names = x.columns.tolist()
+    places, wrap = positions(names, inputs), partial(_with_index, x.index)
+    in_one_array = getattr(x, "_can_fast_transpose", False) and x.values.dtype.kind in "biuf"
+    if in_one_array and places == list(range(len(names))):
+        return from_array(x.values, inputs._replace(elementwise=False))._replace(wrap=wrap)
     # Making a Series of each column would cost more than scoring a small frame does.
     column = getattr(x, "_get_column_array", None) or (lambda place: x.iloc[:, place].values)
-    columns = [_chunks(column(place), names[place], inputs) for place in positions(names, inputs)]
-    return from_chunks(columns, len(x))._replace(wrap=partial(_with_index, x.index))
+    columns = [_chunks(column(place), names[place], inputs) for place in places]
+    return from_chunks(columns, len(x))._replace(wrap=wrap)
 
 
 def from_series(x: Any, inputs: Inputs) -> Rows:

@@ -142,14 +142,21 @@ cdef inline Fault write_labels_of(Py_ssize_t size, const Tile* tile, const char*
     return NO_FAULT
 
 
+cdef inline void write_words(int words, const Tile* tile, const char* labels, char* into,
+                             Fault* fault) noexcept nogil:
+    fault[0] = write_labels_of(4 * words, tile, labels, into)
+
+
 cdef Fault write_labels(const Tile* tile, const Target* target, Py_ssize_t start) noexcept nogil:
     cdef char* into = target.data + start * target.row_step * target.label_size
-    # A copy of a constant size needs no call.
-    if target.label_size == 8:
-        return write_labels_of(8, tile, target.labels, into)
+    cdef Fault fault = NO_FAULT
+    # A copy of a constant size needs no call. Text takes a word for each character.
     if target.label_size == 1:
         return write_labels_of(1, tile, target.labels, into)
-    return write_labels_of(target.label_size, tile, target.labels, into)
+    if target.label_size % 4 or not 0 < target.label_size <= 64:
+        return write_labels_of(target.label_size, tile, target.labels, into)
+    with_constant(target.label_size // 4, 16, write_words, tile, target.labels, into, &fault)
+    return fault
 
 
 cdef inline Fault score_tile(const Plan* plan, Desk* desk, Py_ssize_t start,

@@ -36,6 +36,13 @@ cdef extern from "Python.h":
 
 
 cdef extern from "numpy/arrayobject.h":
+    """
+    #include "numpy/arrayscalars.h"
+    #define is_single(item) PyArray_IsScalar(item, Float)
+    #define single_value(item) PyArrayScalar_VAL(item, Float)
+    """
+    bint is_single(object)
+    float single_value(object)
     object PyArray_NewFromDescr(type, cnp.dtype, int, cnp.npy_intp*, void*, void*, int, void*)
 
 
@@ -52,11 +59,12 @@ cdef class Route:
     cdef cnp.dtype dtype  # of the result
     cdef tuple features, labels
     cdef int kind, type_number, few_rows
-    cdef bint elementwise, keeps_axis, fits_stack
+    cdef bint elementwise, keeps_axis, fits_stack, gives_objects
 
     def __cinit__(self, Program program, dtype, features, labels, elementwise, keeps_axis):
         self.program, self.dtype, self.features, self.labels = program, dtype, features, labels
         self.elementwise, self.keeps_axis = elementwise, keeps_axis
+        self.gives_objects = dtype.hasobject
         self.kind = FLOAT32 if program.kernel.itemsize == 4 else FLOAT64
         self.type_number = cnp.NPY_FLOAT if self.kind == FLOAT32 else cnp.NPY_DOUBLE
         self.fits_stack = (program.steps.widest * program.kernel.itemsize <= ROW_BYTES
@@ -115,6 +123,8 @@ cdef class Route:
             value = whole
         elif PyFloat_Check(<object>item):
             value = PyFloat_AS_DOUBLE(<object>item)
+        elif is_single(<object>item):
+            value = single_value(<object>item)
         else:
             return False
         if self.kind == FLOAT32:
@@ -191,7 +201,7 @@ cdef class Route:
         cdef Py_ssize_t inputs = self.program.steps.inputs
         cdef Source source
         cdef cnp.ndarray result
-        if kind < 0 or not 0 <= axes <= MOST_AXES:
+        if kind < 0 or not 0 <= axes <= MOST_AXES or self.gives_objects:
             return NotImplemented
         if not self.elementwise and cnp.PyArray_DIM(x, axes) != inputs:
             return NotImplemented
@@ -257,19 +267,22 @@ cdef class Shortcut:
     cdef vectorcallfunc entry
     # Each is set at most once, so readers need no lock.
     cdef Route output, scores, decision, proba, log_proba
+    cdef dict thresholded
 
     def __cinit__(self):
         # Cython's __call__ takes a tuple, which costs a quarter of a small call. Offer vectorcall.
         cdef Type* own_type = type_of(self)
-        self.entry = call
+        self.entry, self.thresholded = call, {}
         if not own_type.tp_flags & Py_TPFLAGS_HAVE_VECTORCALL:
             own_type.tp_vectorcall_offset = <char*>&self.entry - <char*><PyObject*>self
             own_type.tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL
 
-    def _add_route(self, str method, *description):
+    def _add_route(self, str method, threshold, *description):
         cdef Route route = Route(*description)
         with cython.critical_section(self):
-            if method == "output" and self.output is None:
+            if threshold is not None:
+                self.thresholded.setdefault(threshold, route)
+            elif method == "output" and self.output is None:
                 self.output = route
             elif method == "preactivation" and self.scores is None:
                 self.scores = route
@@ -287,9 +300,11 @@ cdef class Shortcut:
         return follow(self, self.scores, "preactivation", x, None)
 
     def predict(self, x, threshold=None):
-        if threshold is not None:
-            return self._score("predict", x, None, threshold)
-        return follow(self, self.decision, "predict", x, None)
+        if threshold is None:
+            return follow(self, self.decision, "predict", x, None)
+        cdef Route route = self.thresholded.get(threshold) if PyFloat_Check(threshold) else None
+        result = NotImplemented if route is None else route.score(x, None)
+        return self._score("predict", x, None, threshold) if result is NotImplemented else result
 
     def predict_proba(self, x):
         return follow(self, self.proba, "predict_proba", x, None)
