@@ -152,3 +152,11 @@ def test_nan_stays_in_its_own_row(backend, dtype, rng, activation):
         x[4, -1] = expected[4] = np.nan
         assert_same_bits(model(x), expected)
         assert np.isnan(model(x[4])).all()
+
+
+@pytest.mark.parametrize("width", [5, 9, 16, 21, 33, 70, 97, 193, 700])
+def test_long_columns_give_the_bits_of_rows(compiled, rng, dtype, width):
+    x = rng.normal(size=(width, 300_000 // width + 3)).astype(dtype).T
+    model = network(rng, (width, 1), dtype, last="sigmoid")
+    for method in (model, model.predict_proba):
+        assert_same_bits(method(x), method(np.ascontiguousarray(x)))

@@ -197,3 +197,18 @@ def test_a_subclass_can_override_the_call():
 
     assert twice(Doubled([1, 1]), [1, 2]) == 6
     assert twice(fn.Neuron([1, 1]), x=[1, 2]) == 3
+
+
+def test_repeated_calls_keep_their_own_threshold_and_labels(backend):
+    model = fn.Neuron([1.0], 0, "sigmoid", classes=[None, ("a", 1)])
+    for _ in range(3):
+        assert model.predict([np.float32(1)], threshold=0.7) == ("a", 1)
+        assert model.predict([np.float32(1)], threshold=0.8) is None
+        assert model.predict(np.array([[1.0], [-1.0]])).tolist() == [("a", 1), None]
+
+
+@pytest.mark.parametrize("length", [1, 3, 16, 17])
+def test_text_labels_of_any_length(backend, rng, length):
+    classes, x = ["n" * length, "y"], rng.normal(size=(70, 1))
+    predicted = fn.Neuron([1.0], classes=classes).predict(x)
+    assert predicted.tolist() == [classes[int(value > 0)] for value in x[:, 0]]

@@ -80,6 +80,8 @@ cdef inline Tile* weigh(Desk* desk, const Step* step, Tile* x, bint prefer_colum
         share_chain(step, x, y, desk.team)
     elif step.op == CHAIN:
         chain(step, x, y, &desk.ahead)
+    elif x.by_columns and x.cold:
+        sweep_neuron(step, x, y, desk.buffers[desk.current] + extent(y))
     elif x.by_columns:
         dot_columns(step, x, y)
     elif y.width == 1:

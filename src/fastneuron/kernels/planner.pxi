@@ -6,6 +6,7 @@ cdef enum:
     TILE_BYTES = 28 * 1024  # a step's input and output, to stay in the first-level cache
     MOST_TILE_ROWS = 1024
     COLUMN_RUN = 4 * TILE_UNIT  # at most: short turns keep every column's prefetches flowing
+    SWEEP_RUN = 256 * STRIP  # rows: hardware prefetchers need long runs
     # Weights beyond this come from the last-level cache for each tile, so tiles are taller.
     HEAVY_WEIGHT_BYTES = 512 * 1024
     TALL_TILE_ROWS = 192
@@ -30,11 +31,14 @@ cdef inline double row_cost(const Step* step, Py_ssize_t rows) noexcept nogil:
 
 cdef inline double column_cost(const Step* step, Py_ssize_t rows) noexcept nogil:
     cdef Py_ssize_t vectors = pieces(rows, LANES)
+    cdef bint spills
     if step.op == CHAIN:
         # Unpacked weights stream a little worse.
         return step.outputs * (vectors if vectors > 1 else 1.3) * (step.inputs * 1.03 + 4)
     if step.op == DOT:
-        return vectors * step.outputs * (step.inputs * 1.6 + 16)
+        # Each output reads the whole tile, which is slower once that outgrows the nearest cache.
+        spills = step.outputs > 1 and rows * step.inputs * sizeof(real) > TILE_BYTES
+        return vectors * step.outputs * (step.inputs * (3.5 if spills else 1.6) + 16)
     return vectors * step.inputs * (4 if step.op == PREPARE else 12 if step.op < SOFTMAX else 20)
 
 
@@ -105,7 +109,7 @@ cdef void make_plan(Plan* plan) noexcept nogil:
     cdef const Steps* steps = plan.steps
     cdef const Source* source = plan.source
     cdef const Step* first = steps.items
-    cdef Py_ssize_t size = sizeof(real), width, inputs = round_up(steps.inputs, STRIP)
+    cdef Py_ssize_t size = sizeof(real), rows, width, inputs = round_up(steps.inputs, STRIP)
     cdef bint from_columns = source.form == COLUMNS or (
         source.form == MATRIX and runs_down_columns(source, steps.inputs))
     cdef bint presummed = source.form == SPARSE and source.weights_by_input != NULL
@@ -130,7 +134,11 @@ cdef void make_plan(Plan* plan) noexcept nogil:
     if not presummed and not (plan.borrow and first.op >= CHAIN and (
             plan.turn > 0 or from_columns or is_narrow_neuron(first, source.row_step // size))):
         width = max(width, inputs)
-    plan.tile_rows = min(best_rows(steps, width, from_columns), round_up(source.rows, STRIP),
+    rows = best_rows(steps, width, from_columns)
+    if plan.borrow and from_columns and first.op == DOT:  # which may be swept
+        rows = SWEEP_RUN if steps.widest <= 2 else rows
+        width = max(width, 1 + SPARE_COLUMNS)
+    plan.tile_rows = min(rows, round_up(source.rows, STRIP),
                          rows_within(MOST_BUFFER_BYTES, width, LANES))
     if plan.tile_rows == 0 or source.rows == 1:
         plan.tile_rows = 1
