@@ -253,6 +253,7 @@ def quick():
         case("64-1", 1),
         case("16-64-64-1", 1),
         case("784-128-10", 1),
+        case("30-1", 1, PipelineCase, dtype="float64"),
         case("16-64-64-1", 32, dtype="float64"),
         case("3-1", 10_000),
         case("13-1", 10_000, dtype="float64"),
