@@ -56,6 +56,7 @@ def beside_a_busy_process(sizes, rows):
 
 
 def interrupt_seconds(call):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
     start = time.perf_counter()
     try:

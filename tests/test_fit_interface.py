@@ -135,7 +135,8 @@ def test_a_long_fit_shows_progress_and_stops_on_ctrl_c():
     import termios
 
     code = """
-import numpy as np, fastneuron as fn
+import signal, numpy as np, fastneuron as fn
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 x = np.random.default_rng(0).normal(size=(5000, 30))
 fn.fit(x, x[:, 0], hidden=(64, 64), epochs=10**9, patience=10**9)
 """

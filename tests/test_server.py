@@ -171,6 +171,7 @@ print(fn.info().threads)
 def test_ctrl_c_stops_a_call_that_would_take_hours():
     code = """
 import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 heavy = fn.Network([fn.Layer(np.ones((1000, 1000)))] * 50 + [fn.Neuron(np.ones(1000))])
 heavy(np.zeros(1000))
 threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
