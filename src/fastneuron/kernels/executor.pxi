@@ -33,12 +33,17 @@ cdef const void* score_row(const Steps* steps, const void* x, void* a, void* b) 
     return run_row(steps.items, steps.items + steps.count, <const real*>x, <real*>a, <real*>b, NULL)
 
 
+cdef enum:
+    FETCH_RUN = 8 * LANES
+    MOST_FETCH = 24 * LINE  # about what memory delivers while a run is activated
+
+
 cdef struct Desk:
     # A thread's two buffers. Each step that cannot work in place writes to the other one.
     real* buffers[2]
     Tile tiles[2]
     int current
-    Ahead ahead
+    Ahead ahead, results_ahead
     const Team* team
 
 
@@ -91,6 +96,24 @@ cdef inline Tile* weigh(Desk* desk, const Step* step, Tile* x, bint prefer_colum
     return y
 
 
+cdef void apply_and_fetch(Desk* desk, const Step* step, const Tile* tile) noexcept nogil:
+    # In short runs with prefetches between them, or memory would stand idle meanwhile.
+    cdef bint elementwise = step.op < SOFTMAX
+    cdef Py_ssize_t total = extent(tile) if elementwise else tile.step
+    cdef Py_ssize_t run = FETCH_RUN if elementwise else LANES, runs = pieces(total, run), i
+    cdef Py_ssize_t input_share = min(share_of(&desk.ahead, runs), MOST_FETCH)
+    cdef Py_ssize_t result_share = share_of(&desk.results_ahead, runs)
+    cdef Tile part = tile[0]
+    for i in range(runs):
+        fetch_ahead(&desk.ahead, input_share)
+        fetch_ahead(&desk.results_ahead, result_share)
+        part.data, part.rows = tile.data + i * run, min(run, total - i * run)
+        if elementwise:
+            activate(step.op, part.data, part.data, part.rows, step.alpha)
+        else:
+            combine_columns(step.op, &part)
+
+
 cdef inline Tile* run_tile(const Plan* plan, Desk* desk, Py_ssize_t first, Tile* tile,
                            real* out) noexcept nogil:
     cdef const Step* step
@@ -117,6 +140,8 @@ cdef inline Tile* run_tile(const Plan* plan, Desk* desk, Py_ssize_t first, Tile*
         if step.op == PREPARE:
             before, tile = tile, next_tile(desk, tile.rows, tile.width, tile.by_columns)
             prepare(step, before, tile)
+        elif plan.streams and i == plan.steps.count - 1 and (step.op < SOFTMAX or tile.by_columns):
+            apply_and_fetch(desk, step, tile)
         elif step.op < SOFTMAX:
             activate(step.op, tile.data, tile.data, extent(tile), step.alpha)
         elif tile.by_columns:
@@ -214,6 +239,8 @@ cdef Fault score(const Plan* plan, Py_ssize_t start, Py_ssize_t stop, void* scra
     cdef const Source* source = plan.source
     cdef Fault fault = NO_FAULT
     cdef Py_ssize_t rows, lent, following
+    cdef Py_ssize_t result_bytes = plan.target.row_step * (
+        plan.target.label_size if plan.target.labels else <Py_ssize_t>sizeof(real))
     cdef Desk desk
     desk.buffers = [<real*>scratch, <real*>(<char*>scratch + plan.scratch_bytes // 2)]
     desk.current, desk.ahead, desk.team = 0, Ahead(NULL, NULL, plan.fetch_rate), plan.team
@@ -223,8 +250,8 @@ cdef Fault score(const Plan* plan, Py_ssize_t start, Py_ssize_t stop, void* scra
         rows = lent or (min(rows, LANES) if plan.borrow else rows)
         if plan.fetch_rate:
             following = min(rows, source.rows - start - rows)
-            desk.ahead.next = source.data + (start + rows) * source.row_step
-            desk.ahead.end = desk.ahead.next + following * source.row_step
+            aim(&desk.ahead, source.data, source.row_step, start + rows, following)
+            aim(&desk.results_ahead, plan.target.data, result_bytes, start + rows, following)
         fault = score_tile(plan, &desk, start, rows, lent > 0)
         start += rows
     return fault

@@ -4,6 +4,7 @@
 cdef enum:
     TILE_UNIT = 4 * STRIP  # rows: whole register blocks on every instruction set
     TILE_BYTES = 28 * 1024  # a step's input and output, to stay in the first-level cache
+    DOT_TILE_BYTES = 64 * 1024  # of input, so that the prefetched next tile is still near
     MOST_TILE_ROWS = 1024
     COLUMN_RUN = 4 * TILE_UNIT  # at most: short turns keep every column's prefetches flowing
     SWEEP_RUN = 256 * STRIP  # rows: hardware prefetchers need long runs
@@ -77,15 +78,20 @@ cdef inline Py_ssize_t rows_within(Py_ssize_t size, Py_ssize_t width, int unit) 
     return size // (width * <Py_ssize_t>sizeof(real)) // unit * unit
 
 
-cdef inline Py_ssize_t best_rows(const Steps* steps, Py_ssize_t width,
-                                 bint from_columns) noexcept nogil:
+cdef inline Py_ssize_t best_rows(const Steps* steps, Py_ssize_t width, bint from_columns,
+                                 bint presummed) noexcept nogil:
+    cdef const Step* first = steps.items
+    cdef double reused = count_weights(steps)
     cdef Py_ssize_t rows = max(rows_within(TILE_BYTES // 2, width, TILE_UNIT), TILE_UNIT)
     if from_columns:
         rows = min(rows, COLUMN_RUN)
-    elif steps.items.op == DOT and steps.widest <= 2:
+    elif first.op == DOT and first.outputs == 1 and steps.widest <= 2:
         # No weights to reuse: all that matters is that a converted tile stays near.
         rows = max(rows_within(TILE_BYTES, width, LANES), LANES)
-    if count_weights(steps) * sizeof(real) > HEAVY_WEIGHT_BYTES:
+    elif first.op == DOT and not presummed:
+        reused -= first.inputs * first.outputs  # it reads them again for each vector of rows
+        rows = min(rows, max(rows_within(DOT_TILE_BYTES, steps.inputs, LANES), LANES))
+    if reused * sizeof(real) > HEAVY_WEIGHT_BYTES:
         rows = max(rows, TALL_TILE_ROWS)
     return min(rows, MOST_TILE_ROWS)
 
@@ -134,7 +140,7 @@ cdef void make_plan(Plan* plan) noexcept nogil:
     if not presummed and not (plan.borrow and first.op >= CHAIN and (
             plan.turn > 0 or from_columns or is_narrow_neuron(first, source.row_step // size))):
         width = max(width, inputs)
-    rows = best_rows(steps, width, from_columns)
+    rows = best_rows(steps, width, from_columns, presummed)
     if plan.borrow and from_columns and first.op == DOT:  # which may be swept
         rows = SWEEP_RUN if steps.widest <= 2 else rows
         width = max(width, 1 + SPARE_COLUMNS)
@@ -148,7 +154,8 @@ cdef void make_plan(Plan* plan) noexcept nogil:
                 and (plan.turn == 0 or source.kind != real_kind()) else 0)
     plan.scratch_bytes = 2 * width * size
 
-    plan.fetch_rate = 0
+    plan.fetch_rate, plan.streams = 0, False
     if (source.form == MATRIX and not from_columns and source.rows * source.row_step > COLD_BYTES
             and source.row_step <= 2 * steps.inputs * source.column_step):
         plan.fetch_rate = 1.1 * source.row_step * LANES / (1 + count_weights(steps))
+        plan.streams = cold

@@ -102,6 +102,7 @@ cdef struct Plan:
     Py_ssize_t turn, turn_back  # the steps from the one up to the other run on columns
     bint borrow  # tiles point into the source rather than copy it
     double fetch_rate  # bytes of the next tile to prefetch for each vector FMA
+    bint streams  # rows come from main memory, so the last activation prefetches too
 
 
 cdef struct Kernel:

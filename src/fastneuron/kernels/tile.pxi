@@ -15,7 +15,7 @@ cdef enum:
     QUADS = LANES // QUAD
     LINE = 64
     # Bytes between a streaming loop's prefetch and its loads: enough to cover a trip to memory.
-    LOOKAHEAD = 4096
+    LOOKAHEAD = 8192
     COLUMN_LOOKAHEAD = 1024  # less, as many columns are read together
     COLD_BYTES = 1024 * 1024  # a bigger source does not stay in the second-level cache
 
@@ -60,10 +60,20 @@ cdef inline Py_ssize_t size_of(Kind kind) noexcept nogil:
 
 
 cdef struct Ahead:
-    # The next tile's input, fetched a little at a time so that memory works while we compute.
+    # The next tile's input or results, fetched a little at a time so that memory works while we compute.
     const char* next
     const char* end
     double rate  # bytes for each vector FMA
+
+
+cdef inline void aim(Ahead* ahead, const char* data, Py_ssize_t row_bytes, Py_ssize_t start,
+                     Py_ssize_t rows) noexcept nogil:
+    ahead.next = data + start * row_bytes
+    ahead.end = ahead.next + rows * row_bytes
+
+
+cdef inline Py_ssize_t share_of(const Ahead* ahead, Py_ssize_t parts) noexcept nogil:
+    return pieces(ahead.end - ahead.next, parts) if ahead.next < ahead.end else 0
 
 
 cdef inline void fetch_ahead(Ahead* ahead, Py_ssize_t size) noexcept nogil:

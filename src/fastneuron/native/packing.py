@@ -33,7 +33,7 @@ def sums_as_dot(outputs: int, inputs: int, strip: int) -> bool:
 
     This fixes the order of a layer's sums, so changing it changes the bits of saved models.
     """
-    return outputs <= 2 * strip and inputs > (strip * outputs if outputs > 1 else strip // 2)
+    return outputs <= 1.5 * strip and inputs > (strip * outputs if outputs > 1 else strip // 2)
 
 
 class Packed:
