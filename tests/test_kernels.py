@@ -160,3 +160,29 @@ def test_long_columns_give_the_bits_of_rows(compiled, rng, dtype, width):
     model = network(rng, (width, 1), dtype, last="sigmoid")
     for method in (model, model.predict_proba):
         assert_same_bits(method(x), method(np.ascontiguousarray(x)))
+
+
+@pytest.mark.parametrize("sizes", [(3, 1), (21, 1), (9, 5), (300, 7), (40, 20, 33)])
+def test_a_table_beyond_the_cache_gives_the_bits_of_its_parts(compiled, rng, dtype, sizes):
+    x = rng.random((2_200_000 // sizes[0] + 3, sizes[0]), dtype)
+    model = network(rng, sizes, dtype, last="sigmoid" if sizes[-1] == 1 else "softmax")
+    for method in (model, model.predict, model.predict_proba, model.predict_log_proba):
+        assert_same_bits(method(x), np.concatenate([*map(method, np.array_split(x, 40))]))
+
+
+@pytest.mark.parametrize("inputs", [65, 300, 4096, 4097])
+def test_a_row_with_zeros_has_the_bits_of_a_batch(compiled, rng, dtype, inputs):
+    model = network(rng, (inputs, 530, 70), dtype)
+    x = rng.normal(size=(12, inputs)) * (rng.random((12, inputs)) < np.linspace(0, 1, 12)[:, None])
+    x[3, 5] = np.nan
+    assert_same_bits([*map(model, x.astype(dtype))], model(x))
+
+
+@pytest.mark.parametrize("activation", ["identity", "relu"])
+def test_a_zero_input_clears_the_sign_of_an_underflow(compiled, dtype, activation):
+    weights, x = np.ones((530, 100), dtype), np.zeros((2, 100), dtype)
+    x[:, 0] = np.finfo(dtype).tiny
+    weights[-1, 0] = -x[0, 0]
+    layer = fn.Layer(weights, activation=activation)
+    assert not np.signbit(layer(x[0])).any()
+    assert_same_bits(layer(x[0]), layer(x)[0])

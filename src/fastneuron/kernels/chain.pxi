@@ -10,6 +10,10 @@ cdef enum:
     ROW_VECTORS = 8
     # A pass over this much depth keeps its part of B in the second-level cache.
     PASS_DEPTH = 1024
+    # For a single row, looking for zeros pays in a layer with more inputs and outputs than these.
+    FEW_INPUTS = 64
+    FEW_OUTPUTS = 4 * STRIP
+    MOST_PICKS = 4096  # on the stack
 
 
 cdef struct Product:
@@ -27,16 +31,19 @@ cdef struct Product:
 
 
 cdef inline void multiply_block(int rows, int vectors, const Product* p, Py_ssize_t i,
-                                Py_ssize_t j, const char* fetch,
-                                Py_ssize_t fetch_step) noexcept nogil:
+                                Py_ssize_t j, const char* fetch, Py_ssize_t fetch_step,
+                                const uint16_t* picks) noexcept nogil:
+    # `picks`, where given, lists the places along the depth to use.
     cdef vec sums[BLOCK_ROWS][ROW_VECTORS]
     cdef vec loaded[ROW_VECTORS]
     cdef vec value
     cdef const real* a = p.a + i * p.a_row_step
     cdef const real* b = p.b + <size_t>j // STRIP * p.b_strip_step + <size_t>j % STRIP
+    cdef const real* first_a = a
+    cdef const real* first_b = b
     cdef const real* start = p.start + i * p.start_step
     cdef real* c = p.c + i * p.c_step + j
-    cdef Py_ssize_t c_step = p.c_step, _k
+    cdef Py_ssize_t c_step = p.c_step, k
     cdef Py_ssize_t last_lanes = p.columns - j - (vectors - 1) * LANES
     cdef int m, v
 
@@ -52,7 +59,9 @@ cdef inline void multiply_block(int rows, int vectors, const Product* p, Py_ssiz
                 else:
                     sums[m][v] = vload(start + m * p.start_step + j + v * LANES)
 
-    for _k in range(p.depth):
+    for k in range(p.depth):
+        if picks:
+            a, b = first_a + picks[k] * p.a_depth_step, first_b + picks[k] * p.b_depth_step
         for v in range(vectors):
             loaded[v] = vload(b + v // PARTS * p.b_strip_step + v % PARTS * LANES)
             if rows > 1:
@@ -92,7 +101,8 @@ cdef inline void multiply_group(int vectors, const Product* p, Py_ssize_t j,
         rows = next_share(p.rows - i, BLOCK_ROWS)
         if ahead.next >= ahead.end:
             ahead.next, ahead.end, fetch_step = <const char*>p.a, NULL, 0
-        with_constant(rows, BLOCK_ROWS, multiply_block, vectors, p, i, j, ahead.next, fetch_step)
+        with_constant(rows, BLOCK_ROWS, multiply_block, vectors, p, i, j, ahead.next, fetch_step,
+                      NULL)
         ahead.next += fetch_step * p.depth
         i += rows
 
@@ -145,17 +155,47 @@ cdef void chain(const Step* step, const Tile* x, const Tile* y, Ahead* ahead) no
     multiply(&p, ahead)
 
 
-cdef inline void multiply_row(int vectors, const Product* p, Py_ssize_t j) noexcept nogil:
-    multiply_block(1, vectors, p, 0, j, NULL, 0)
+cdef inline void multiply_row(int vectors, const Product* p, Py_ssize_t j,
+                              const uint16_t* picks) noexcept nogil:
+    multiply_block(1, vectors, p, 0, j, NULL, 0, picks)
 
 
-cdef inline void chain_row(const Step* step, const real* values, real* into) noexcept nogil:
+cdef inline void sum_row(const Step* step, const real* values, real* into, Py_ssize_t terms,
+                         const uint16_t* picks) noexcept nogil:
     cdef Tile x = row_tile(<real*>values, 1, step.inputs), y = row_tile(into, 1, step.outputs)
     cdef Product p = rows_product(step, &x, &y, y.step)
     cdef Py_ssize_t j = 0
+    p.depth = terms
     while j < y.step:
-        with_constant(min((y.step - j) // LANES, ROW_VECTORS), ROW_VECTORS, multiply_row, &p, j)
+        with_constant(min((y.step - j) // LANES, ROW_VECTORS), ROW_VECTORS, multiply_row, &p, j,
+                      picks)
         j += ROW_VECTORS * LANES
+
+
+cdef bint sum_nonzeros(const Step* step, const real* values, real* into) noexcept nogil:
+    # One row waits on its weights, and those of a zero input need not be read. Leaving a zero out
+    # can only keep a sum at -0 where it would have become 0, so such a row is summed again.
+    cdef uint16_t picks[MOST_PICKS]
+    cdef real minus_zero = -0.0
+    cdef Py_ssize_t k, terms = 0
+    cdef int zeros = 0, doubtful = 0
+    for k in range(step.inputs):
+        zeros += values[k] == 0
+    if 4 * zeros < step.inputs:
+        return False
+    for k in range(step.inputs):
+        picks[terms] = k
+        terms += values[k] != 0
+    sum_row(step, values, into, terms, picks)
+    for k in range(step.outputs):
+        doubtful |= not memcmp(into + k, &minus_zero, sizeof(real))
+    return not doubtful
+
+
+cdef inline void chain_row(const Step* step, const real* values, real* into) noexcept nogil:
+    if not (step.outputs > FEW_OUTPUTS and FEW_INPUTS < step.inputs <= MOST_PICKS
+            and sum_nonzeros(step, values, into)):
+        sum_row(step, values, into, step.inputs, NULL)
 
 
 cdef struct SharedChain:

@@ -13,7 +13,7 @@ from libc.math cimport INFINITY, NAN, pow, sqrt
 from libc.stdint cimport (int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t,
                           uint64_t)
 from libc.stdlib cimport llabs
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 
 from .lesson cimport *
 from .program cimport *
