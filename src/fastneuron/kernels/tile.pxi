@@ -60,7 +60,7 @@ cdef inline Py_ssize_t size_of(Kind kind) noexcept nogil:
 
 
 cdef struct Ahead:
-    # The next tile's input or results, fetched a little at a time so that memory works while we compute.
+    # Part of the next tile, fetched a little at a time so that memory works while we compute.
     const char* next
     const char* end
     double rate  # bytes for each vector FMA
