@@ -71,7 +71,6 @@ def engine_modules():
                 include_dirs=[numpy.get_include(), str(source.parent)],
                 define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
                 extra_compile_args=FLAGS,
-                optional=not REQUIRED,
             )
             for source in sorted((PACKAGE / "native").glob("*.pyx"))
         ]
@@ -99,7 +98,6 @@ def kernel_modules():
                 include_dirs=[str(kernels), str(kernels / "simd")],
                 depends=[body.as_posix(), *map(Path.as_posix, kernels.glob("simd/*.h"))],
                 extra_compile_args=FLAGS + KERNEL_FLAGS + flags,
-                optional=not REQUIRED,
             )
 
 
@@ -107,6 +105,8 @@ class ParallelBuild(build_ext):
     def finalize_options(self):
         super().finalize_options()
         self.parallel = self.parallel or os.cpu_count()
+        for extension in self.extensions:  # here, since cythonize drops this setting
+            extension.optional = not REQUIRED
 
 
 setup(ext_modules=[*kernel_modules(), *engine_modules()], cmdclass={"build_ext": ParallelBuild})
