@@ -61,8 +61,7 @@ cdef void look_ahead(const Lesson* lesson, Total what, Py_ssize_t start,
     cdef double inputs = lesson.layers[0].inputs
     cdef double work = inputs * (inputs / 2 if what == CURVATURE else lesson.layers[0].outputs)
     if source.form == MATRIX and 0 < source.column_step < source.row_step and work > inputs:
-        ahead.next = source.data + start * source.row_step
-        ahead.end = ahead.next + min(lesson.tile_rows, source.rows - start) * source.row_step
+        aim(ahead, source.data, source.row_step, start, min(lesson.tile_rows, source.rows - start))
         ahead.rate = source.row_step * LANES / work
 
 
