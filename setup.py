@@ -5,6 +5,7 @@ FASTNEURON_REQUIRE_EXTENSION=1, which release builds set.
 """
 
 import os
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -38,12 +39,25 @@ ALWAYS_INLINE = "__forceinline" if MSVC else "inline __attribute__((always_inlin
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
 
-INSTRUCTION_SETS = {"portable": []}
-if PLATFORM.endswith(("x86_64", "amd64")):
-    INSTRUCTION_SETS["avx2"] = ["/arch:AVX2"] if MSVC else AVX2
-    INSTRUCTION_SETS["avx512"] = ["/arch:AVX512"] if MSVC else AVX512
-elif PLATFORM.endswith(("aarch64", "arm64")):
-    INSTRUCTION_SETS["neon"] = []
+# A universal2 build compiles each file for both of the Mac's architectures.
+TARGET = (sys.platform == "darwin" and os.environ.get("ARCHFLAGS")) or PLATFORM
+X86 = any(name in TARGET for name in ("x86_64", "amd64", "universal2"))
+ARM = any(name in TARGET for name in ("aarch64", "arm64", "universal2"))
+IS_X86 = "defined(__x86_64__) || defined(_M_X64)"
+IS_ARM = "defined(__aarch64__) || defined(_M_ARM64)"
+
+
+def for_x86(flags):
+    return [word for flag in flags for word in ("-Xarch_x86_64", flag)] if ARM else flags
+
+
+# Each has its compiler flags, and the architecture outside which its module stays empty.
+INSTRUCTION_SETS = {"portable": ([], "1")}
+if X86:
+    INSTRUCTION_SETS["avx2"] = (["/arch:AVX2"] if MSVC else for_x86(AVX2), IS_X86)
+    INSTRUCTION_SETS["avx512"] = (["/arch:AVX512"] if MSVC else for_x86(AVX512), IS_X86)
+if ARM:
+    INSTRUCTION_SETS["neon"] = ([], IS_ARM)
 
 DIRECTIVES = {
     "language_level": 3,
@@ -70,6 +84,7 @@ def engine_modules():
                 [source.as_posix()],
                 include_dirs=[numpy.get_include(), str(source.parent)],
                 define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
+                depends=[str(source.parent / "system.h")],
                 extra_compile_args=FLAGS,
             )
             for source in sorted((PACKAGE / "native").glob("*.pyx"))
@@ -81,14 +96,15 @@ def kernel_modules():
     kernels = PACKAGE / "kernels"
     [kernel] = translate([Extension("fastneuron.kernels.kernel", [str(kernels / "kernel.pyx")])])
     body = Path(kernel.sources[0])
-    for instruction_set, flags in INSTRUCTION_SETS.items():
+    for instruction_set, (flags, condition) in INSTRUCTION_SETS.items():
         for bits in (32, 64):
             name = f"{instruction_set}_{bits}"
             wrapper = body.with_name(f"{name}.c")
             text = (
                 f'#define REAL_BITS {bits}\n#define SIMD_HEADER "{instruction_set}.h"\n'
                 f"#define CYTHON_INLINE {ALWAYS_INLINE}\n"
-                f'#define PyInit_kernel PyInit_{name}\n#include "{body.name}"\n'
+                f"#define PyInit_kernel PyInit_{name}\n"
+                f'#if {condition}\n#include "{body.name}"\n#endif\n'
             )
             if not wrapper.exists() or wrapper.read_text() != text:
                 wrapper.write_text(text)

@@ -66,3 +66,15 @@ def test_container_quota(tmp_path, monkeypatch, membership, files, expected):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert usable_cores(str(tmp_path), str(tmp_path / "own")) == expected
+
+
+@pytest.mark.parametrize("lost", ["_32", ""])
+def test_a_build_without_its_vector_kernel_says_so(tmp_path, lost):
+    best, second, *_ = fn.info().available
+    if best == "portable":
+        pytest.skip("this processor has no vector kernel")
+    kernels = shutil.ignore_patterns(f"{best}{lost}*")
+    shutil.copytree(Path(fn.__file__).parent, tmp_path / "fastneuron", ignore=kernels)
+    done = run_python(SHOW.format("backend"), PYTHONPATH=str(tmp_path), FASTNEURON_BACKEND="")
+    assert done.stdout.strip() == second
+    assert f"has {best}, but fastneuron was built without" in done.stderr

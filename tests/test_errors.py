@@ -25,8 +25,8 @@ def neuron():
         ([["1", "2", "3"]] * 2, TypeError, "text"),
         ("123", TypeError, "text"),
         (np.array([[1, 2, "3"]] * 2, object), TypeError, "'3'"),
-        (None, TypeError, "None"),
-        ([[1, 2, 3], [1, None, 3]], TypeError, "None"),
+        (None, ValueError, "takes 3 inputs"),
+        ([[1, 2, 3], [1, "n/a", 3]], TypeError, r"x\[1, 1\].*'n/a'"),
         (np.ones((2, 3), complex), TypeError, "complex"),
         (np.ones((2, 3), "M8[s]"), TypeError, "dates"),
         ([10**400, 0, 0], ValueError, "too large"),
@@ -103,3 +103,11 @@ def test_out_overlapping_the_input(neuron):
 def test_bad_arguments(build, error, message):
     with pytest.raises(error, match=message):
         build()
+
+
+def test_a_second_argument_is_never_written(neuron):
+    action = np.full(2, 7.0)
+    with pytest.raises(TypeError, match=r"one x.*concatenate.*out="):
+        neuron(np.ones((2, 3)), action)
+    assert action.tolist() == [7, 7]
+    assert neuron(x=np.ones((2, 3)), **{"".join("out"): action}) is action

@@ -48,7 +48,6 @@ def test_column_names_carry_into_the_model_and_the_next_batch():
     assert model({"b": 1, "a": 5}) == pytest.approx(9)
     later = fn.fit(frame.assign(note="x")[["note", "b", "a"]], 2 * frame.a - frame.b, start=model)
     np.testing.assert_allclose(later.model.weights, [2, -1])
-    assert fn.fit(pd.DataFrame(X), Y).model.features is None
 
 
 @unfinished
@@ -98,7 +97,7 @@ def test_a_bad_cell_is_named(backend, options, value):
         ({"x": X * 1e200}, "too large"),
         ({"y": [0, 1e200, 0, 0]}, "too large"),
         ({"x": pd.DataFrame({"a": [*"wxyz"]})}, "column 'a'"),
-        ({"x": pd.DataFrame(X), "y": pd.Series(Y)[::-1]}, "different orders"),
+        ({"x": pd.DataFrame(X), "y": pd.Series(Y)[::-1]}, "different indexes"),
         ({"sample_weight": [1, -1, 1, 1]}, "negative.*row 1"),
         ({"sample_weight": [0, 0, 0, 0]}, "zero"),
         ({"sample_weight": [1, 1]}, "sample_weight has shape"),

@@ -9,8 +9,9 @@ from sklearn.model_selection import train_test_split
 from sklearn.neural_network import MLPClassifier
 
 import fastneuron as fn
-from fastneuron.learn.examples import DOUBLE, Examples, Frame
+from fastneuron.learn.examples import DOUBLE, Examples
 from fastneuron.learn.fitting import HIDDEN
+from fastneuron.learn.moments import Frame
 from fastneuron.learn.passes import Adam, Design, Passes
 from fastneuron.learn.task import passes_for
 from fastneuron.rows import Inputs
@@ -183,7 +184,8 @@ def test_weights_l2_bias_and_sparse_rows(rng):
     lies = np.where(weights, y, ~y)
     model = fn.fit(sparse.csr_array(x), lies, "sigmoid", hidden=16, sample_weight=weights).model
     assert np.mean(model.predict(x) == y) > 0.95
-    shrunk = fn.fit(x, y, "sigmoid", hidden=16, l2=1e3, bias=False).model
+    with pytest.warns(fn.ConvergenceWarning, match="no better than a constant"):
+        shrunk = fn.fit(x, y, "sigmoid", hidden=16, l2=1e3, bias=False).model
     assert np.abs(shrunk.weights[0]).max() < 0.01
     assert shrunk([0, 0]) == 0.5
 

@@ -326,13 +326,6 @@ def test_a_timestamp_in_sparse_rows(backend, rng, link):
     np.testing.assert_allclose(fn.fit(sparse.csr_array(x), y, link).model(x), expected, atol=1e-6)
 
 
-def test_batches_sorted_by_class_do_not_pass_as_converged():
-    x, y = datasets.load_iris(return_X_y=True)
-    first = fn.fit(x[:101], y[:101], "softmax", l2=1).model
-    with pytest.warns(fn.ConvergenceWarning, match="Shuffle"):
-        assert not fn.fit(x[101:], y[101:], l2=1, start=first).converged
-
-
 def test_two_shares_are_not_two_classes():
     model = fn.fit([0, 0, 1, 1], [0.2, 0.2, 0.7, 0.7], "sigmoid").model
     np.testing.assert_allclose(model([0, 1]), [0.2, 0.7])

@@ -1,6 +1,7 @@
 import datetime
 import decimal
-from collections import defaultdict
+import json
+from collections import defaultdict, deque, namedtuple
 
 import numpy as np
 import pytest
@@ -113,8 +114,8 @@ def test_numeric_categories_are_refused():
 
 
 def test_missing_columns(convert):
-    frame = convert(pa.table({"Age": [1], "income": [2]}))
-    with pytest.raises(ValueError, match=r"no column 'age'\. Did you mean 'Age'"):
+    frame = convert(pa.table({"ages": [1], "income": [2]}))
+    with pytest.raises(ValueError, match=r"no column 'age'\. Did you mean 'ages'"):
         fn.Neuron([1, 1], features=["income", "age"])(frame)
     with pytest.raises(ValueError, match="takes 3 inputs, but x has 2 columns"):
         fn.Neuron([1, 1, 1])(frame)
@@ -163,7 +164,6 @@ def test_named_rows(backend):
         ({"a": 1, "bb": 2}, ValueError, "no column 'b'.*'bb'"),
         (defaultdict(float, a=1), ValueError, "no column 'b'"),
         ({"a": 1, "b": "2"}, TypeError, "'b' must be a number"),
-        ({"a": 1, "b": None}, TypeError, "'b' must be a number"),
         (pd.Series({"a": 1, "b": "2"}), TypeError, "'b' must be a number"),
     ],
 )
@@ -189,3 +189,117 @@ def test_every_named_row_is_read_by_name():
     assert model(tuples[1]) == 1
     with pytest.raises(ValueError, match="'a' has a number too large"):
         model({"a": 10**400, "b": 1})
+
+
+def test_case_and_surrounding_spaces_do_not_matter(convert):
+    model = fn.Neuron([1, 10], features=["age", "Debt"])
+    for rows in (1, 3):
+        table = pa.table({"debt ": [2] * rows, "AGE": [1] * rows})
+        assert list(model(convert(table))) == [21] * rows
+        assert list(model(convert(table.append_column("age", [[5] * rows])))) == [25] * rows
+        with pytest.raises(ValueError, match="'AGE' and 'Age' could mean 'age'"):
+            model(convert(table.append_column("Age", [[5] * rows])))
+    assert model([{" DEBT": 2, "Age": 1}, {"age": 2, "Debt": 0}]).tolist() == [21, 2]
+    with pytest.raises(ValueError, match="'Ab' could mean 'ab' or 'AB'"):
+        fn.Neuron([1, 1], features=["ab", "AB"])({"Ab": 1})
+
+
+class Table:
+    """From a library that fastneuron has never heard of."""
+
+    def __init__(self, columns, values):
+        self.columns, self.values = columns, values
+
+    def __array__(self, dtype=None, copy=None):
+        return np.array(self.values)
+
+
+def test_whatever_has_names_is_read_by_name_or_refused():
+    narwhals, patsy = pytest.importorskip("narwhals"), pytest.importorskip("patsy")
+    model = fn.Neuron([1, 10], features=["a", "b"])
+    frame, row = pd.DataFrame({"b": [2.0], "a": [1.0]}), namedtuple("Row", "b a")(2, 1)
+    forms = [narwhals.from_native(frame), narwhals.from_native(pl.from_pandas(frame))]
+    forms += [patsy.dmatrix("0 + b + a", frame), Table(["b", "a"], [[2, 1]]), deque([row])]
+    for x in forms:
+        assert list(model(x)) == [21]
+    for x in (Table(["b", "a"], [[2, 1, 0]]), [[1, 2], row], [[row]], [frame]):
+        with pytest.raises(TypeError, match="name"):
+            model(x)
+
+
+@pytest.mark.parametrize("missing", [None, np.nan, pd.NA, np.ma.masked], ids=repr)
+def test_missing_means_the_same_in_every_container(backend, missing):
+    plain = fn.Neuron([1, 10], 0, "sigmoid", features=["a", "b"])
+    filled = plain.replace(scaling=fn.Scaling(fill=3))
+    row, cells = {"a": 1, "b": missing}, np.empty(2, object)
+    cells[0], cells[1] = 1, missing
+    for x in (row, [row], [1, missing], [(1, missing)], cells, pd.Series(cells, ["a", "b"])):
+        assert filled.preactivation(x) == 31
+        assert np.isnan(plain(x))
+        with pytest.raises(ValueError, match="NaN"):
+            plain.predict(x)
+
+
+def test_an_explanation_is_strict_json():
+    model = fn.Neuron([1, 1], features=["a", "b"], scaling=fn.Scaling(fill=3, low=[0, -np.inf]))
+    text = json.dumps(fn.explain(model, {"a": None, "b": np.inf}).to_dict(), allow_nan=False)
+    assert json.loads(text)["values"] == [None, "Infinity"]
+
+
+def test_a_list_of_masked_rows_stays_masked():
+    x = np.ma.array([[1.0, 2], [3, 4]], mask=[[0, 1], [0, 0]])
+    for rows in (list(x), [list(row) for row in x]):
+        assert_same_bits(fn.Neuron([1, 1])(rows), [np.nan, 7])
+
+
+def test_decimals_are_rounded_correctly(rng, convert):
+    prices = [decimal.Decimal(int(n)).scaleb(-11) for n in rng.integers(0, 10**18, 500)]
+    expected = np.array(prices, float)
+    assert_same_bits(np.asarray(fn.Neuron([1])(convert(pa.table({"p": prices})))), expected)
+
+
+def test_text_among_numbers_is_shown_with_its_row(convert):
+    with pytest.raises(TypeError, match=r"column 'a'.*'n/a' in row 2"):
+        fn.Neuron([1])(convert(pa.table({"a": ["1.5", None, "n/a", "2"]})))
+    with pytest.raises(TypeError, match=r"column 'a'.*'2' in row 1"):
+        fn.Neuron([1])(pd.DataFrame({"a": [1.5, "2"]}))
+    with pytest.raises(TypeError, match=r"'a' in row 1.*'n/a'"):
+        fn.Neuron([1], features=["a"])([{"a": 1}, {"a": "n/a"}])
+
+
+def test_every_kind_of_number_in_a_dict(dtype):
+    model = fn.Neuron([1], features=["a"], dtype=dtype)
+    kinds = [np.int64, np.uint8, np.bool_, np.float16, np.uint64, decimal.Decimal, bool]
+    assert model([{"a": kind(1)} for kind in kinds]).tolist() == [1] * len(kinds)
+    large = 2**60 + 2**36 + 1  # which would round otherwise by way of float64
+    assert model({"a": large}) == model({"a": np.int64(large)}) == model(np.array([large]))
+
+
+@pytest.mark.parametrize("fill", [0, 2, np.nan])
+@pytest.mark.parametrize("dense_columns", [0, 2])
+def test_sparse_pandas_columns(rng, fill, dense_columns):
+    x = np.where(rng.random((9000, 40)) < 0.1, rng.integers(1, 9, (9000, 40)), fill) * 1.0
+    frame = pd.DataFrame(x).astype(
+        dict.fromkeys(range(dense_columns, 40), pd.SparseDtype(float, fill))
+    )
+    model = fn.Neuron(np.arange(40), scaling=fn.Scaling(fill=-1) if np.isnan(fill) else None)
+    assert_same_bits(model(frame).to_numpy(), model(x))
+
+
+def test_many_short_chunks(rng, convert, dtype):
+    table, clean = ragged_table(rng, 900)
+    table = pa.Table.from_batches(table.to_batches(7))
+    model = network(rng, (6, 2), dtype)
+    assert_same_bits(np.asarray(model(convert(table))), model(clean))
+
+
+def test_one_row_frames_in_changing_orders(convert):
+    model = fn.Neuron([1, 10], features=["a", "b"])
+    for names, expected in [("ab", 21), ("ba", 12), ("ba", 12), ("ab", 21)]:
+        assert list(model(convert(pa.table([[1.0], [2.0]], names=[*names])))) == [expected]
+    with pytest.raises(TypeError, match="'b'"):
+        model(convert(pa.table({"a": [1], "b": ["2"]})))
+    with pytest.raises(TypeError, match="'b'"):
+        model(pd.DataFrame({"a": [1], "b": pd.Categorical([2])}))
+    result = model(pd.DataFrame({"a": [1], "b": [2.0]}, ["ann"]))
+    pd.testing.assert_series_equal(result, pd.Series([21.0], ["ann"]))

@@ -58,7 +58,7 @@ def test_arrays(compiled, rng, dtype, kind):
             for model in candidates:
                 expected = model(x.astype(dtype))
                 out = fenced(expected)
-                assert all((model(form, out) == expected).all() for form in forms)
+                assert all((model(form, out=out) == expected).all() for form in forms)
                 assert (model(forms[0][-1]) == expected[-1]).all()
             layer = candidates[1].layers[0]
             assert_same_bits(fn.contributions(layer, forms[0]), fn.contributions(layer, x))

@@ -1,5 +1,6 @@
 import copy
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -97,7 +98,7 @@ def test_out(rng):
         assert layer(table[:, :3] if out.base is table else x, out=out) is out
         assert_same_bits(out, layer(x))
     single = np.empty(())
-    assert twice(fn.Neuron([1, 2]), np.ones(2), single) is single and single == 3
+    assert twice(partial(fn.Neuron([1, 2]), out=single), np.ones(2)) is single and single == 3
 
 
 def test_decisions():
@@ -212,3 +213,13 @@ def test_text_labels_of_any_length(backend, rng, length):
     classes, x = ["n" * length, "y"], rng.normal(size=(70, 1))
     predicted = fn.Neuron([1.0], classes=classes).predict(x)
     assert predicted.tolist() == [classes[int(value > 0)] for value in x[:, 0]]
+
+
+def test_conventions(backend):
+    layer = fn.Layer(np.eye(3), None, "modified_huber", classes=[*"abc"])
+    x = [[1, 1, 0], [-2, -2, -2]]
+    last = layer.replace(conventions=fn.Conventions(ties="last", all_zero="zero"))
+    assert (layer.predict(x).tolist(), last.predict(x).tolist()) == ([*"aa"], [*"bc"])
+    assert (layer.predict_proba(x[1]).sum(), last.predict_proba(x[1]).sum()) == (1, 0)
+    with pytest.raises(ValueError, match="'first' or 'last'"):
+        layer.replace(conventions=fn.Conventions(ties="middle"))

@@ -60,7 +60,8 @@ def test_graph(ax):
 
 
 def test_losses(ax, rng):
-    fit = fn.fit(rng.normal(size=(99, 2)), rng.normal(size=99), hidden=4, early_stopping=True)
+    x = rng.normal(size=(99, 2))
+    fit = fn.fit(x, x[:, 0] + rng.normal(size=99), hidden=4, early_stopping=True)
     ax = drawn(plot.losses(fit, ax=ax), ax)
     np.testing.assert_array_equal(ax.lines[1].get_ydata(), fit.validation_losses)
 

@@ -213,9 +213,10 @@ def test_calls_leak_nothing(slow):
 import gc
 named = fn.Neuron([1, 2], 0, "sigmoid", features=["a", "b"], classes=["no", "yes"])
 row, out, label = np.ones(2), np.empty(3), named.classes[1]
-good = [(named, row), (named, [1.0, 2]), (named.predict, {{"a": 1, "b": 2}}), (model, x[:3], out),
+into_out = lambda rows: model(rows, out=out)
+good = [(named, row), (named, [1.0, 2]), (named.predict, {{"a": 1, "b": 2}}), (into_out, x[:3]),
         (named.predict_proba, [[1, 2]] * 2), (named.predict, np.ones((9, 2), "i2")), (model, x[0])]
-bad = [(named, x[0]), (named.predict, np.full((2, 2), np.nan)), (named, [1, None])]
+bad = [(named, x[0]), (named.predict, np.full((2, 2), np.nan)), (named, [1, "a"])]
 watched = [named, model, row, out, label, named.dtype, x]
 def measure(rounds):
     for _ in range(rounds):
@@ -236,3 +237,18 @@ print(*measure({1_000_000 if slow else 30_000}) - before)
     assert memory < 400_000
     assert blocks < 200
     assert not any(references)
+
+
+@linux
+def test_helpers_have_gone_by_the_time_of_a_fork():
+    code = """
+extra = []
+os.register_at_fork(after_in_parent=lambda: extra.append(os_threads() - 1))
+for _ in range(200):
+    model(x)
+    if not (child := os.fork()):
+        os._exit(0)
+    os.waitpid(child, 0)
+print(max(extra))
+"""
+    assert output_of(SETUP + code, OPENBLAS_NUM_THREADS="1") == "0"

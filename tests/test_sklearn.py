@@ -202,3 +202,27 @@ def test_column_transformer(rng):
     np.testing.assert_allclose(
         fn.from_sklearn(source).predict_proba(frame), source.predict_proba(frame)
     )
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_wrappers_keep_their_feature_names(x, library, monkeypatch):
+    make = pytest.importorskip(library).DataFrame
+    if library == "polars":
+        monkeypatch.setattr("fastneuron.convert.sklearn.find_spec", lambda name: name != "pandas")
+    frame, ransac = make({"a": x[:, 0], "b": x[:, 1]}), linear.RANSACRegressor(random_state=0)
+    search = GridSearchCV(ransac, {"max_trials": [9]}, cv=2)
+    for source in (ransac, search, make_pipeline("passthrough", ransac)):
+        model = fn.from_sklearn(source.fit(frame, x[:, 0] + 100 * x[:, 1]))
+        np.testing.assert_allclose(model(make({"b": [3.0], "a": [21.0]})), 321)
+
+
+def test_one_against_the_rest_in_its_corners(x, tmp_path):
+    huber = linear.SGDClassifier(loss="modified_huber", alpha=0.1, random_state=0)
+    source = OneVsRestClassifier(huber).fit(x, x[:, :3].argmax(axis=1))
+    for each in source.estimators_:
+        each.coef_[:, 4], each.intercept_[:] = -1, 0
+    rows = np.array([[0, 0, 0, 0, 0], [0, 0, 0, 0, 99.0]])  # a tie, and every probability 0
+    fn.save(fn.from_sklearn(source), tmp_path / "m")
+    model = fn.load(tmp_path / "m")
+    assert model.predict(rows).tolist() == source.predict(rows).tolist()
+    np.testing.assert_allclose(model.predict_proba(rows), source.predict_proba(rows))

@@ -3,6 +3,8 @@ import pytest
 
 import fastneuron as fn
 
+pd = pytest.importorskip("pandas")
+statsmodels = pytest.importorskip("statsmodels")
 sm = pytest.importorskip("statsmodels.api")
 formulas = pytest.importorskip("statsmodels.formula.api")
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -81,3 +83,24 @@ def test_a_constant_of_unknown_size_is_not_guessed(rng):
     results.remove_data()
     with pytest.raises(ValueError, match="remove_data"):
         fn.from_statsmodels(results)
+
+
+@pytest.mark.parametrize("formula", [None, "y ~ 0 + a + treated", "y ~ treated + a"])
+def test_a_feature_that_was_constant_is_still_a_feature(rng, formula):
+    table = pd.DataFrame({"a": rng.normal(size=30), "treated": 1}).eval("y = 5 + a")
+    source = formulas.ols(formula, table) if formula else sm.OLS(table.y, table[["a", "treated"]])
+    results, new = source.fit(), pd.DataFrame({"a": [0.0, 1], "treated": [0, 2]})
+    np.testing.assert_allclose(fn.from_statsmodels(results)(new), results.predict(new), atol=1e-12)
+
+
+@pytest.mark.parametrize("engine", ["patsy", "formulaic"])
+@pytest.mark.parametrize("levels", [("No", "Yes"), (False, True)], ids=str)
+def test_a_binomial_formula_keeps_its_outcomes_levels(rng, monkeypatch, levels, engine):
+    options = getattr(statsmodels.formula, "options", None) or pytest.skip("one engine only")
+    monkeypatch.setattr(options, "formula_engine", engine)
+    a = rng.normal(size=200)
+    table = pd.DataFrame({"a": a, "y": np.take(levels, 5 * a + rng.logistic(size=200) > 0)})
+    results = formulas.glm("y ~ a", table, family=families.Binomial()).fit()
+    model = fn.from_statsmodels(results)
+    np.testing.assert_allclose(model(table), results.predict(table))
+    assert model.predict([[-3], [3]]).tolist() == list(levels)

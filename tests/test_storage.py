@@ -181,3 +181,34 @@ def test_fuzzed_headers_with_valid_checksums(rng):
                 assert fn.load(io.BytesIO(rewritten(**{field: value}))).n_inputs == 5
             except ValueError as error:
                 assert "damaged" in str(error)
+
+
+def test_a_read_only_file_is_left_alone(tmp_path):
+    path = tmp_path / "model"
+    path.write_text("precious")
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="read-only"):
+        fn.save(fn.Neuron([1]), path)
+    assert path.read_text() == "precious" and len(list(tmp_path.iterdir())) == 1
+
+
+@linux
+def test_saving_keeps_the_owner_and_other_names(tmp_path):
+    path, other = tmp_path / "model", tmp_path / "other"
+    path.touch()
+    owner = (1234, 4321) if os.geteuid() == 0 else (os.getuid(), os.getgid())
+    os.chown(path, *owner)
+    fn.save(fn.Neuron([1]), path)
+    other.hardlink_to(path)
+    fn.save(fn.Neuron([2]), path)
+    assert (path.stat().st_uid, path.stat().st_gid) == owner
+    assert fn.load(other)([1]) == 2
+
+
+@linux
+def test_saving_into_a_pipe(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        fn.save(fn.Neuron([2]), pipe)
+        assert fn.load(io.BytesIO(reader.read()))([1]) == 2
+    assert pipe.is_fifo()

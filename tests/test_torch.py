@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from helpers import assert_close
@@ -96,3 +98,33 @@ def test_both_onnx_exporters(tmp_path, dynamo, opset, fixed_batch):
     options = {"dynamo": dynamo, "opset_version": opset, "input_names": ["x"], "dynamic_axes": axes}
     torch.onnx.export(module, (x[:2],), path, **options)
     assert_close(fn.from_onnx(path)(x.flatten(1)), module(x).detach(), np.float32)
+
+
+@pytest.mark.parametrize("last", [nn.Softmax(1), nn.LogSoftmax(1), nn.BatchNorm1d(3)], ids=str)
+def test_a_layer_that_counts_axes_from_the_front_takes_no_third(last):
+    module, x = nn.Sequential(nn.Linear(3, 3), last).eval(), np.ones((2, 3, 3), np.float32)
+    model = pickle.loads(pickle.dumps(fn.from_torch(module)))
+    assert model(x[0]).shape == (3, 3)
+    for given in (x, x.tolist(), torch.from_numpy(x)):
+        with pytest.raises(ValueError, match=r"up to 2 axes.*reshape\(-1, 3\)"):
+            model(given)
+    assert fn.from_torch(nn.Sequential(module[0], nn.Softmax(-1)))(x).shape == x.shape
+
+
+@pytest.mark.parametrize("name", ["forward_hook", "forward_pre_hook"])
+def test_global_hooks_are_refused(name):
+    register = getattr(nn.modules.module, f"register_module_{name}")
+    with register(lambda *_: None), pytest.raises(ValueError, match="global forward hook"):
+        fn.from_torch(nn.Linear(2, 2))
+
+
+def test_helpers_follow_the_callers_floating_point_mode(compiled):
+    fn.set_num_threads(3)
+    model, x = fn.Layer(np.full((8, 8), 1e-20, "f4")), np.full((200_000, 8), 1e-20, "f4")
+    try:
+        for flush in (False, True, False):
+            torch.set_flush_denormal(flush)
+            bits = model(x).view(np.int32)
+            assert bits.min() == bits.max() and (bits.max() == 0) == flush
+    finally:
+        torch.set_flush_denormal(False)

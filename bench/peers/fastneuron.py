@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 
 import fastneuron as fn
@@ -10,7 +12,7 @@ def ways(work):
     model = model.layers[0].replace(features=model.features) if len(work.layers) == 1 else model
     yield Way(model, (work.x,))
     if isinstance(work.x, np.ndarray) and np.ndim(y := model(work.x)):
-        yield Way(model, (work.x, np.empty_like(y)))
+        yield Way(partial(model, out=np.empty_like(y)), (work.x,))
 
 
 def pipeline_ways(work):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from .backend import info
 from .base import Model
+from .conventions import Conventions
 from .models import Layer, Network, Neuron
 from .scaling import Scaling
 from .threads import set_num_threads
@@ -22,9 +23,10 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "ConvergenceWarning", "Explanation", "Fit", "Layer", "Model", "Network", "Neuron", "Scaling",
-    "contributions", "explain", "fit", "from_onnx", "from_sklearn", "from_statsmodels",
-    "from_torch", "geometry", "info", "load", "plot", "save", "set_num_threads", "to_onnx",
+    "Conventions", "ConvergenceWarning", "Explanation", "Fit", "Layer", "Model", "Network",
+    "Neuron", "Scaling", "contributions", "explain", "fit", "from_onnx", "from_sklearn",
+    "from_statsmodels", "from_torch", "geometry", "info", "load", "plot", "save",
+    "set_num_threads", "to_onnx",
 ]  # fmt: skip
 
 # Imported at first use, so that a server which only scores starts quickly.

@@ -42,7 +42,7 @@ def _find_available() -> tuple[str, ...]:
     if not threads.COMPILED:
         return ("python",)
     supported = engine.cpu_features()
-    built = [name for name in BEST_FIRST if find_spec(_kernel_name(name, 64))]
+    built = [name for name in BEST_FIRST if all(find_spec(_kernel_name(name, b)) for b in (32, 64))]
     return (*(name for name in built if supported.get(name, True)), "python")
 
 
@@ -60,6 +60,17 @@ def _choose() -> str:
             RuntimeWarning,
             stacklevel=2,
         )
+    elif not wanted:
+        supported = engine.cpu_features()
+        best = next(name for name in BEST_FIRST if supported.get(name, True))
+        if best not in available:
+            warnings.warn(
+                f"this processor has {best}, but fastneuron was built without that kernel, so it "
+                f"runs the slower {available[0]}. Reinstall it from a wheel, or with "
+                "FASTNEURON_REQUIRE_EXTENSION=1 to see the compiler's error",
+                RuntimeWarning,
+                stacklevel=2,
+            )
     return wanted or available[0]
 
 

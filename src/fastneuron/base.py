@@ -1,19 +1,24 @@
 """What neurons, layers and networks share: their attributes and their scoring methods."""
 
 from functools import partial
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 
 from . import backend
 from .activations import Function
 from .checks import distinct_names
+from .conventions import Conventions, checked_conventions
+from .errors import one_argument
 from .heads import WITHOUT_BOUNDARY, Ending
 from .inputs import library_of
+from .inputs.direct import Direct
 from .rows import Array, Inputs
 from .scaling import Scaling
 from .scoring import Scorer
 from .steps import Dense, Step
+
+FORGOTTEN = "forgotten"  # the history of a model that was fitted, but has not kept one
 
 
 class Methods:
@@ -22,8 +27,10 @@ class Methods:
     def _score(self, method: str, x: Any, out: Any, threshold: float | None = None) -> Any:
         raise NotImplementedError
 
-    def __call__(self, x: Any, out: Array | None = None) -> Any:
+    def __call__(self, x: Any, *misplaced: Never, out: Array | None = None) -> Any:
         """The output y for each row of x, written into `out` where that is given."""
+        if misplaced:
+            raise one_argument()
         return self._score("output", x, out)
 
     def preactivation(self, x: Any) -> Any:
@@ -55,8 +62,9 @@ class Model(backend.Shortcut, Methods):
     features: tuple[Any, ...] | None
     classes: tuple[Any, ...] | None
     scaling: Scaling | None
+    conventions: Conventions | None
 
-    _experience: Any = None  # what `fit` needs to continue from this model
+    _history: Any = None  # what `fit` needs to continue from this model, or FORGOTTEN
     _backend: str
     _inputs: Inputs
     _ending: Ending
@@ -72,6 +80,7 @@ class Model(backend.Shortcut, Methods):
         features: Any,
         classes: Any,
         scaling: Scaling | None,
+        conventions: Conventions | None,
     ) -> None:
         width = first.weights.shape[1]
         if features is not None:
@@ -81,9 +90,11 @@ class Model(backend.Shortcut, Methods):
         if scaling is not None and not isinstance(scaling, Scaling):
             raise TypeError(f"scaling must be a fastneuron.Scaling, not {type(scaling).__name__}")
         scaling = scaling and scaling.widened(width)
-        inputs = Inputs(width, ending.dtype, features, elementwise)
+        if conventions is not None:
+            ending = ending._replace(conventions=checked_conventions(conventions))
+        inputs = Inputs(width, ending.dtype, features, elementwise, ending.conventions.max_ndim)
         self._connect(inputs, [*(scaling.steps(first) if scaling else [first]), *rest], ending)
-        vars(self)["scaling"] = scaling
+        vars(self).update(scaling=scaling, conventions=conventions)
 
     def _connect(self, inputs: Inputs, body: list[Step | Function], ending: Ending) -> None:
         vars(self).update(
@@ -112,10 +123,11 @@ class Model(backend.Shortcut, Methods):
             "classes": self._ending.labels,
             "scaling": self.scaling,
             "dtype": self.dtype.name,
+            "conventions": self.conventions,
         }
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuild, (type(self), self._arguments(), self._experience)
+        return _rebuild, (type(self), self._arguments(), self._history)
 
     def replace(self, **changes: Any) -> Any:
         """A new model like this one, but for the constructor arguments given."""
@@ -148,7 +160,7 @@ class Model(backend.Shortcut, Methods):
         self._scorers[method, threshold] = scorer
         if self._backend != "python" and len(scorer.stages) == 1:
             labels = None if head.labels is None else tuple(head.labels.tolist())
-            shaping = (self.features, labels, self._inputs.elementwise, head.width is not None)
+            shaping = (Direct(self._inputs, scorer.results), labels, head.width is not None)
             self._add_route(method, threshold, scorer.stages[0][0], scorer.dtype, *shaping)
         return scorer
 
@@ -158,15 +170,24 @@ class Model(backend.Shortcut, Methods):
 
             if out is not None:
                 raise TypeError("a Dask collection gives a lazy result, so leave out `out`")
-            score = partial(self._score, method, out=None, threshold=threshold)
+            score = partial(without_history(self)._score, method, out=None, threshold=threshold)
             return score_lazily(score, self._inputs, x)
         return self._scorer(method, threshold)(x, out)
 
 
-def _rebuild(kind: type[Model], arguments: dict[str, Any], experience: Any) -> Model:
-    model = kind(**arguments)
-    vars(model)["_experience"] = experience
+def with_history(model: Model, history: Any) -> Model:
+    """Completes a new model, before anyone else has it."""
+    vars(model)["_history"] = history
     return model
+
+
+def without_history(model: Model) -> Model:
+    """The same model without the training rows that its history may hold."""
+    return model if model._history is None else with_history(model.replace(), FORGOTTEN)
+
+
+def _rebuild(kind: type[Model], arguments: dict[str, Any], history: Any) -> Model:
+    return with_history(kind(**arguments), history)
 
 
 def _labels(classes: Any, ending: Ending) -> Array:

@@ -1,15 +1,20 @@
 """Validation of the numbers and names that users hand in."""
 
+import math
 import numbers
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from .rows import Array
 
+MISSING_TYPES = ("NoneType", "NAType", "MaskedConstant")
+MAX_NESTING = 8
 _KINDS = {"c": "complex numbers", "U": "text", "S": "text", "T": "text", "M": "dates"}
 
 
@@ -20,31 +25,94 @@ def is_real(value: object) -> bool:
     return isinstance(value, numbers.Real) or bool(decimal and isinstance(value, decimal.Decimal))
 
 
-def real_array(values: Any, what: str) -> Array:
-    """The values as an array of a real dtype, without a copy where they already are one."""
+def is_missing(value: object) -> bool:
+    """None, NaN, pandas' NA or NumPy's masked."""
+    if isinstance(value, float | np.floating):
+        return bool(value != value)
+    return type(value).__name__ in MISSING_TYPES
+
+
+def as_number(value: Any) -> float | None:
+    """NaN for a missing value, and None for what is no number."""
+    if is_real(value):
+        with suppress(OverflowError, ValueError):
+            return float(value)
+    return math.nan if is_missing(value) else None
+
+
+def as_floats(cells: list[Any], name_of: Callable[[int], str]) -> Array:
+    """Python objects as float64. `name_of` names the cell at a place, for an error."""
+    if all(cell is None or is_real(cell) for cell in _one_of_each_type(cells).values()):
+        with suppress(OverflowError, ValueError):
+            return np.array(cells, np.float64)
+    numbers = list(map(as_number, cells))
+    if None not in numbers:
+        return np.array(numbers, np.float64)
+    place = numbers.index(None)
+    if is_real(cell := cells[place]):
+        raise ValueError(f"{name_of(place)} has a number too large for float64")
+    shown = "a sequence" if isinstance(cell, list | tuple | np.ndarray) else f"{cell!r:.60}"
+    shown = f"the text {shown}" if isinstance(cell, str) else shown
+    raise TypeError(
+        f"{name_of(place)} must be a number, but is {shown}. "
+        "Convert it to a number, and use None or NaN for a missing one"
+    )
+
+
+def _one_of_each_type(items: Sequence[Any]) -> dict[type, Any]:
+    return dict(zip(map(type, items), items, strict=True))
+
+
+def nested_items(values: Any) -> list[Any]:
+    """One item of each type within lists and tuples, however they are nested."""
+    found: dict[type, Any] = {}
+    level = values if isinstance(values, list | tuple) else ()
+    for _ in range(MAX_NESTING):
+        found |= (kinds := _one_of_each_type(level))
+        if list not in kinds and tuple not in kinds:
+            break
+        level = list(chain.from_iterable(item for item in level if type(item) in (list, tuple)))
+    return list(found.values())
+
+
+def _unmasked(values: Any) -> Any:
+    if isinstance(values, list | tuple):
+        return [_unmasked(item) for item in values]
+    return values.tolist() if is_masked(values) else values
+
+
+def as_array(values: Any) -> Array:
+    """np.asarray, but what is missing stays missing."""
     torch = sys.modules.get("torch")
     if torch and isinstance(values, torch.Tensor):
         values = values.detach()
         if values.dtype == torch.bfloat16:
             values = values.float()
+    elif hasattr(values, "to_pylist") and hasattr(getattr(values, "type", None), "index_type"):
+        values = values.cast(values.type.value_type)  # Arrow would give a null some other level
+    elif hasattr(values, "to_pylist") and getattr(values, "num_columns", 0) == 1:
+        return as_array(values.column(0))[:, None]
+    elif "numpy.ma" in sys.modules and any(
+        isinstance(item, np.ma.MaskedArray) for item in nested_items(values)
+    ):
+        values = _unmasked(values)
+    return np.asarray(values)
+
+
+def real_array(values: Any, what: str) -> Array:
+    """The values as an array of a real dtype, without a copy where they already are one."""
     try:
-        array = np.asarray(values)
+        array = as_array(values)
     except ValueError as error:
         raise ValueError(f"{what} is ragged: its rows must all have the same length") from error
+    if array.dtype.kind == "U" and isinstance(values, list | tuple):
+        array = np.array(values, object)  # one piece of text has turned every number into text
     if array.dtype == object:
-        for item in array.flat:
-            if not is_real(item):
-                shown = (
-                    "a sequence" if isinstance(item, list | tuple | np.ndarray) else f"{item!r:.60}"
-                )
-                raise TypeError(
-                    f"{what} must hold real numbers, but has {shown}. "
-                    "Convert it to a number, and use NaN for a missing one"
-                )
-        try:
-            return array.astype(np.float64)
-        except OverflowError as error:
-            raise ValueError(f"{what} has a number too large for float64") from error
+
+        def cell(place: int) -> str:
+            return f"{what}{list(map(int, np.unravel_index(place, array.shape))) or ''}"
+
+        return as_floats(array.reshape(-1).tolist(), cell).reshape(array.shape)
     if array.dtype.kind not in "biuf" and not np.can_cast(array.dtype, np.float32):
         found = _KINDS.get(array.dtype.kind, f"dtype {array.dtype}")
         raise TypeError(f"{what} must hold real numbers, but has {found}. Convert it to numbers")

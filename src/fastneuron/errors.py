@@ -12,5 +12,12 @@ def undecided() -> ValueError:
     )
 
 
+def one_argument() -> TypeError:
+    return TypeError(
+        "a model takes one x. Join several inputs with np.concatenate(..., axis=-1), "
+        "and pass an array for the result as out=..."
+    )
+
+
 def malformed_sparse() -> MalformedSparseError:
     return MalformedSparseError("a sparse matrix has an index or a row pointer out of range")

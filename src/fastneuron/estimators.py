@@ -10,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .base import without_history
 from .learn import fit
 from .rows import Array
 
@@ -54,7 +55,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             patience=self.patience,
             **options,
         )
-        self.model_, self.converged_, self.losses_ = result.model, result.converged, result.losses
+        self.model_ = without_history(result.model)
+        self.converged_, self.losses_ = result.converged, result.losses
         return self
 
     def _score(self, method: str, x: Any) -> Any:

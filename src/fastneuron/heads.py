@@ -1,12 +1,14 @@
 """What each scoring method does with the last layer's z."""
 
 import numbers
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import activations
 from .activations import SOFTMAXES, Activation, Function
+from .conventions import Conventions
 from .rows import Array
 from .steps import Apply, Dense, Step
 
@@ -21,6 +23,7 @@ class Head(NamedTuple):
     width: int | None  # of the result's last axis; None where it has no such axis
     labels: Array | None = None  # the steps give a place in these
     columns: tuple[Any, ...] | None = None  # the names along the last axis
+    reverses: bool = False  # the steps take the last layer's outputs in reverse order
 
 
 class Ending(NamedTuple):
@@ -32,6 +35,7 @@ class Ending(NamedTuple):
     keeps_axis: bool
     labels: Array | None
     dtype: np.dtype[Any]
+    conventions: Conventions = Conventions()
 
     @property
     def task(self) -> str:
@@ -63,6 +67,8 @@ class Ending(NamedTuple):
         return Head(steps, width, columns=tuple(self.classes.tolist()) if named else None)
 
     def _decision(self) -> Head:
+        if self.task == "multiclass" and self.conventions.ties == "last":
+            return Head([Apply("argmax")], None, self.classes[::-1].copy(), reverses=True)
         if self.task == "multiclass":
             return Head([Apply("argmax")], None, self.classes)
         step = Apply("unit_step" if self.activation == "unit_step" else "step")
@@ -82,7 +88,7 @@ class Ending(NamedTuple):
                 "Apply your own rule to predict_proba(x)"
             )
         above = Apply("step", float(self.dtype.type(threshold)))
-        return self._decision()._replace(steps=[*steps, above])
+        return Head([*steps, above], self._decision().width, self.classes)
 
     def _probabilities(self, log: bool) -> Head:
         if self.task == "regression" or self.activation not in PROBABILITIES + SOFTMAXES:
@@ -96,7 +102,9 @@ class Ending(NamedTuple):
             steps.append(softmax)
         elif self.activation == "modified_huber":
             steps.append(Apply("modified_huber"))
-            steps += [_shares] * (self.task == "multiclass") + [_log] * log
+            if self.task == "multiclass":
+                steps.append(partial(_normalised, self.conventions.all_zero))
+            steps += [_log] * log
         elif self.task == "multiclass":  # one against the rest, scaled to add up to 1
             steps += [Apply("log_sigmoid"), softmax]
         else:
@@ -110,9 +118,10 @@ def activation_step(activation: Activation, alpha: float | None) -> Apply | Func
     return Apply(activation, alpha or 0.0) if isinstance(activation, str) else activation
 
 
-def _shares(y: Array) -> Array:
-    y = np.where(y.any(axis=1, keepdims=True), y, 1)
-    shares: Array = y / np.cumsum(y, axis=1)[:, -1:]
+def _normalised(all_zero: str, y: Array) -> Array:
+    total = np.cumsum(y, axis=1)[:, -1:]
+    instead = {"uniform": 1 / y.shape[1], "zero": 0, "nan": np.nan}[all_zero]
+    shares: Array = np.divide(y, total, out=np.full_like(y, instead), where=total != 0)
     return shares
 
 

@@ -8,7 +8,9 @@ import dask.array
 import numpy as np
 
 from . import threads
+from .inputs import describe
 from .inputs.arrays import check_width
+from .inputs.names import positions
 from .rows import Inputs
 
 
@@ -28,10 +30,11 @@ def score_lazily(score: Callable[[Any], Any], inputs: Inputs, x: Any) -> Any:
                 "a Dask series is one column. Pass the frame that has the model's inputs"
             )
         if x.ndim == 2 and inputs.features is not None:
-            x = x[list(inputs.features)]
+            x = x[[x.columns[place] for place in positions(list(x.columns), inputs)]]
         return x.map_partitions(task, meta=meta)
     if not inputs.elementwise:
         check_width(x.shape, inputs)
+        describe(np.empty((0,) * (x.ndim - 1) + (inputs.width,)), inputs)
         x = x.rechunk({x.ndim - 1: -1})
     batch = tuple(range(x.ndim - (not inputs.elementwise)))
     sample = task(np.empty((0,) if inputs.elementwise else (0, inputs.width), x.dtype))

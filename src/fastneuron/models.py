@@ -11,6 +11,7 @@ from . import activations
 from .activations import SOFTMAXES, Activation, Function, checked_alpha
 from .base import Model
 from .checks import finite, model_dtype, parameter_array
+from .conventions import Conventions
 from .heads import Ending, activation_step
 from .rows import Array
 from .scaling import Scaling, short
@@ -87,6 +88,7 @@ class Neuron(Unit):
         classes: Names = None,
         scaling: Scaling | None = None,
         dtype: DTypeLike | None = None,
+        conventions: Conventions | None = None,
     ) -> None:
         vector, offset = parameter_array(weights, "weights"), parameter_array(bias, "bias")
         if vector.ndim > 1:
@@ -98,7 +100,9 @@ class Neuron(Unit):
             raise ValueError(f"a neuron's bias is one number, not of shape {offset.shape}")
         if isinstance(activation, str) and activation in SOFTMAXES:
             raise ValueError(f"{activation} needs several outputs. Use sigmoid, or a Layer")
-        self._build(vector, offset, activation, alpha, dtype, features, classes, scaling)
+        self._build(
+            vector, offset, activation, alpha, dtype, features, classes, scaling, conventions
+        )
 
     @classmethod
     def from_threshold(cls, weights: ArrayLike, threshold: float, **options: Any) -> Self:
@@ -151,6 +155,7 @@ class Layer(Unit):
         classes: Names = None,
         scaling: Scaling | None = None,
         dtype: DTypeLike | None = None,
+        conventions: Conventions | None = None,
     ) -> None:
         matrix = parameter_array(weights, "weights")
         if matrix.ndim != 2:
@@ -165,7 +170,9 @@ class Layer(Unit):
                 f"{matrix.shape[:1]}, not {offsets.shape}. Transpose weights stored the other way"
             )
         offsets = np.broadcast_to(offsets, len(matrix))
-        self._build(matrix, offsets, activation, alpha, dtype, features, classes, scaling)
+        self._build(
+            matrix, offsets, activation, alpha, dtype, features, classes, scaling, conventions
+        )
 
     @property
     def bias(self) -> Array:
@@ -179,7 +186,8 @@ class Layer(Unit):
 class Network(Model):
     """Layers applied in turn. One that ends in a Neuron gives one number for each row.
 
-    `features` and `scaling` default to the first layer's, and `classes` to the last layer's.
+    `features` and `scaling` default to the first layer's, and `classes` and `conventions` to the
+    last layer's.
     """
 
     layers: tuple[Unit, ...]
@@ -192,6 +200,7 @@ class Network(Model):
         classes: Names = None,
         scaling: Scaling | None = None,
         dtype: DTypeLike | None = None,
+        conventions: Conventions | None = None,
     ) -> None:
         units = _chained(layers)
         first, last = units[0], units[-1]
@@ -201,6 +210,7 @@ class Network(Model):
             first.features if features is None else features,
             last._ending.labels if classes is None else classes,
             scaling or first.scaling,
+            conventions or last.conventions,
         )
         chosen = model_dtype(dtype, [unit.dtype for unit in units])
         units = [_bare(unit, chosen) for unit in units]
@@ -267,7 +277,8 @@ def _chained(layers: Iterable[Unit]) -> list[Unit]:
 
 def _bare(unit: Unit, dtype: np.dtype[Any]) -> Unit:
     """The layer in the network's dtype, without what now belongs to the network."""
-    if unit.dtype == dtype and (unit.features, unit.classes, unit.scaling) == (None, None, None):
+    options = dict.fromkeys(("features", "classes", "scaling", "conventions"))
+    if unit.dtype == dtype and all(getattr(unit, name) is None for name in options):
         return unit
-    bare: Unit = unit.replace(dtype=dtype, features=None, classes=None, scaling=None)
+    bare: Unit = unit.replace(dtype=dtype, **options)
     return bare

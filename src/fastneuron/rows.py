@@ -1,6 +1,6 @@
 """The one description of rows that every kind of input becomes."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,8 +106,7 @@ class Rows(NamedTuple):
     shape: tuple[int, ...]  # of the batch: () for one row
     pieces: Iterable[Piece]  # consecutive runs of rows, which may be made on demand
     memory: Sequence[Array] = ()  # the caller's own arrays, which `out` must not overlap
-    # Turns the result and its column names, if it has any, into the container that the caller uses.
-    wrap: Callable[[Array, Sequence[Any] | None], Any] | None = None
+    pandas_index: Any = None  # a pandas frame's, which its result keeps
 
 
 class Inputs(NamedTuple):
@@ -117,3 +116,4 @@ class Inputs(NamedTuple):
     dtype: np.dtype[Any]
     features: tuple[Any, ...] | None = None
     elementwise: bool = False
+    max_ndim: int | None = None

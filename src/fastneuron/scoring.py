@@ -13,6 +13,7 @@ from .checks import real_array
 from .errors import MalformedSparseError
 from .heads import Head
 from .inputs import describe, is_sparse
+from .inputs.results import PandasResults
 from .rows import Array, Inputs, Piece, Sparse
 from .steps import Apply, Dense, Prepare, Shares, Step
 
@@ -26,13 +27,15 @@ class Scorer:
     def __init__(
         self, backend_name: str, inputs: Inputs, body: Sequence[Step | Function], head: Head
     ) -> None:
-        self.inputs, self.head = inputs, head
+        self.inputs, self.head, self.results = inputs, head, PandasResults(head.columns)
         self.dtype = inputs.dtype if head.labels is None else head.labels.dtype
         # Programs copy labels as bytes, so for Python objects they give places instead.
         self.table = head.labels
         if self.table is not None and self.dtype.hasobject:
             self.table = np.arange(len(self.table), dtype=np.min_scalar_type(len(self.table)))
         self.stages: list[tuple[backend.Program | Function, int]] = []
+        if head.reverses and isinstance(last := body[-1], Dense):
+            body = [*body[:-1], Dense(last.weights[::-1], last.bias[::-1])]
         steps, width = [*body, *head.steps], inputs.width
         runs = [list(run) for _, run in groupby(steps, callable)]
         for run in runs:
@@ -41,7 +44,7 @@ class Scorer:
                 continue
             native = [step for step in run if not callable(step)]
             if isinstance(native[0], Apply):
-                native.insert(0, _unchanged(width, inputs.dtype))
+                native.insert(0, Prepare.centring(np.zeros(width, inputs.dtype)))
             width = _width_after(native, width)
             table = self.table if run is runs[-1] else None
             self.stages.append((backend.build(backend_name, native, inputs.dtype, table), width))
@@ -68,7 +71,7 @@ class Scorer:
             result = self.head.labels[result.reshape(-1)].reshape(shape)
         if not shape:
             return result.item()
-        return rows.wrap(result, self.head.columns) if rows.wrap else result
+        return result if rows.pandas_index is None else self.results(rows.pandas_index, result)
 
     @property
     def _stored_dtype(self) -> np.dtype[Any]:
@@ -98,10 +101,6 @@ class Scorer:
                 values, before = np.empty((len(values), width), dtype), values
                 stage.run(before, values)
             out[start : start + step] = values
-
-
-def _unchanged(width: int, dtype: np.dtype[Any]) -> Prepare:
-    return Prepare(*(np.full(width, value, dtype) for value in (np.nan, -np.inf, np.inf, 0)))
 
 
 def _width_after(steps: Sequence[Step], width: int) -> int:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from .rows import Array
 
 
@@ -19,6 +21,11 @@ class Prepare(NamedTuple):
     low: Array
     high: Array
     mean: Array
+
+    @classmethod
+    def centring(cls, mean: Array) -> "Prepare":
+        fill, low, high = (np.full_like(mean, value) for value in (np.nan, -np.inf, np.inf))
+        return cls(fill, low, high, mean)
 
     @property
     def width(self) -> int:

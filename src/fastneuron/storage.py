@@ -11,7 +11,8 @@ from typing import IO, Any, BinaryIO
 import numpy as np
 
 from . import activations
-from .base import Model
+from .base import FORGOTTEN, Model, with_history
+from .conventions import Conventions
 from .files import (
     MOST_FILE_BYTES,
     MOST_LAYERS,
@@ -63,6 +64,8 @@ def save(model: Model, path: PathLike) -> None:
         "class_dtype": labels.dtype.name
         if labels is not None and labels.dtype.kind in "iuf"
         else None,
+        "conventions": model.conventions and model.conventions._asdict(),
+        "fitted": model._history is not None,
     }
     text = json.dumps(header, default=_refuse_name).encode()
     check_limit(len(layers), MOST_LAYERS, "layers")
@@ -136,6 +139,8 @@ def _read_model(archive: zipfile.ZipFile, size: int) -> Model:
             raise ValueError("its class_dtype is not a number type")
         classes = np.array(classes, header["class_dtype"])
     options = {"features": as_tuples(header["features"]), "classes": classes}
+    if header.get("conventions") is not None:
+        options["conventions"] = Conventions(**header["conventions"])
     if header["scaling"]:
         options["scaling"] = Scaling(
             **dict(zip(NEUTRAL, _read_array(archive, "scaling"), strict=True))
@@ -146,10 +151,8 @@ def _read_model(archive: zipfile.ZipFile, size: int) -> Model:
         kind: Any = Layer if weights.ndim == 2 else Neuron
         own = {} if header["network"] else options
         layers.append(kind(weights, bias, layer["activation"], alpha=layer["alpha"], **own))
-    if header["network"]:
-        return Network(layers, **options)
-    [model] = layers
-    return model
+    [model] = [Network(layers, **options)] if header["network"] else layers
+    return with_history(model, FORGOTTEN if header.get("fitted") else None)
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> Array:

@@ -4,6 +4,7 @@ import math
 import operator
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
@@ -83,6 +84,17 @@ def alone() -> Iterator[None]:
         set_alone(False)
 
 
+def _end_helpers() -> None:
+    """Python warns of a fork beside any thread, even one that is on its way out."""
+    ids = pool.retire_helpers()
+    deadline = time.monotonic() + 0.1
+    if ids and not os.path.isdir("/proc/self/task"):
+        time.sleep(0.002)  # this system does not show when a thread has gone
+    for thread in ids:
+        while os.path.exists(f"/proc/self/task/{thread}") and time.monotonic() < deadline:
+            os.sched_yield()
+
+
 def _join_threadpoolctl() -> None:
     # It knows only the libraries that register with it, so this cannot wait for its first use.
     import threadpoolctl
@@ -109,4 +121,4 @@ if COMPILED:
     with suppress(ImportError, AttributeError):  # it is absent, or from before register()
         _join_threadpoolctl()
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(before=pool.retire_helpers, after_in_child=pool.forget_helpers)
+        os.register_at_fork(before=_end_helpers, after_in_child=pool.forget_helpers)

@@ -161,7 +161,9 @@ def _label(g: Graph, model: Model, z: str) -> None:
         fires = g("GreaterOrEqual" if ending.activation == "unit_step" else "Greater", z, 0)
         places = g("Cast", fires, to=g.onnx.TensorProto.INT64)
     else:
-        places = g("ArgMax", _both_scores(g, z) if ending.task == "binary" else z, axis=1)
+        last = ending.task == "multiclass" and ending.conventions.ties == "last"
+        scores = _both_scores(g, z) if ending.task == "binary" else z
+        places = g("ArgMax", scores, axis=1, select_last_index=int(last))
     label = places if ending.labels is None else g("Gather", classes, places)
     g.publish("label", label, classes.dtype, ending.head("predict").width)
 
@@ -179,5 +181,11 @@ def _probabilities(g: Graph, model: Model, z: str, y: str) -> str:
     if name == "sigmoid":  # through logarithms, since ONNX Runtime's sigmoid has no small values
         return g("Softmax", g("Neg", _activation(g, Apply("softplus"), g("Neg", z))))
     across = np.array([1])
-    y = g("Add", y, g("Cast", g("LessOrEqual", g("ReduceSum", y, across), 0), to=g.real))
+    all_zero, total = model._ending.conventions.all_zero, g("ReduceSum", y, across)
+    if all_zero == "nan":
+        return g("Div", y, total)
+    is_empty = g("Cast", g("LessOrEqual", total, 0), to=g.real)
+    if all_zero == "zero":
+        return g("Div", y, g("Add", total, is_empty))
+    y = g("Add", y, is_empty)
     return g("Div", y, g("ReduceSum", y, across))

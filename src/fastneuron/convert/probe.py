@@ -62,7 +62,9 @@ def check(model: Model, method: str, source: Callable[[Array], Any], name: str) 
         wrong = (ours != theirs) & (margin > slack * (1 + abs(z).max(1, keepdims=True)))
     else:
         size = abs(np.nan_to_num(ours, posinf=0, neginf=0)).max(1, keepdims=True)
-        wrong = ~np.isclose(ours, theirs, rtol=0, atol=slack * (1 + size), equal_nan=True)
+        with np.errstate(invalid="ignore"):
+            close = (ours == theirs) | (abs(ours - theirs) <= slack * (1 + size))
+        wrong = ~(close | np.isnan(ours) & np.isnan(theirs))
     if wrong.any():
         place = tuple(np.argwhere(wrong)[0])
         raise Unsupported(

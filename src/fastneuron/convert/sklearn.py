@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from functools import reduce
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from ..base import Model
+from ..conventions import Conventions
 from ..rows import Array
 from . import probe
 from .flow import Flow, Unsupported, concatenate
@@ -27,28 +30,51 @@ GLM_LINKS = {"LogLink": "exp", "IdentityLink": "identity"}
 def from_sklearn(estimator: Any) -> Model:
     """Import a fitted linear model, MLP, search or pipeline, and check it on probe rows."""
     *_, final = steps = list(_steps(estimator))
-    named = getattr(steps[0], "feature_names_in_", None)
+    named = _feature_names(estimator)
     flow = _through(Flow.start(steps[0].n_features_in_), steps)
 
     def source(method: str) -> Callable[[Array], Any]:
-        if named is None:
-            return getattr(estimator, method)  # type: ignore[no-any-return]
-        import pandas
-
-        return lambda rows: getattr(estimator, method)(pandas.DataFrame(rows, columns=named))
+        return lambda rows: getattr(estimator, method)(_as_table(rows, named))
 
     classes = getattr(final, "classes_", None)
     if _is_multilabel(final):
         classes = None
         flow = flow.activate("step") if flow.sums[-1].activation == "identity" else flow
     dtype = np.float32 if _weights_dtype(final) == np.float32 else np.float64
-    model = flow.finish(dtype, True, features=named, classes=classes)
+    naming = {"features": named, "classes": classes, "conventions": _conventions(final)}
+    model = flow.finish(dtype, True, **naming)
     if source("predict")(probe.probe_rows(model)).shape[1:] == (1,):
-        model = flow.finish(dtype, False, features=named, classes=classes)
+        model = flow.finish(dtype, False, **naming)
     for method in ("predict", "predict_proba"):
         if hasattr(estimator, method):
             probe.check(model, method, source(method), f"{type(final).__name__}.{method}")
     return model
+
+
+def _feature_names(estimator: Any) -> Any:
+    """A wrapper may have names that its parts lack, and the reverse."""
+    if (names := getattr(estimator, "feature_names_in_", None)) is not None:
+        return names
+    parts = _parts(estimator, _name(estimator))
+    return _feature_names(parts[0]) if parts else None
+
+
+def _as_table(rows: Array, names: Any) -> Any:
+    if names is not None and find_spec("pandas"):
+        return import_module("pandas").DataFrame(rows, columns=names)
+    if names is not None and find_spec("polars"):
+        return import_module("polars").DataFrame(rows, list(names), orient="row")
+    return rows
+
+
+def _conventions(estimator: Any) -> Conventions | None:
+    if _name(estimator) != "OneVsRestClassifier":
+        return None
+    version = tuple(map(int, import_module("sklearn").__version__.split(".")[:2]))
+    return Conventions(
+        ties="first" if version >= (1, 8) else "last",
+        all_zero="zero" if version >= (1, 7) else "nan",
+    )
 
 
 def _through(flow: Flow, steps: list[Any]) -> Flow:
@@ -60,25 +86,30 @@ def _name(step: Any) -> str:
     return "fastneuron" if ours else probe.library_class(step, "sklearn").__name__
 
 
-def _steps(estimator: Any) -> Iterator[Any]:
-    if estimator is None or isinstance(estimator, str):
-        return
-    name = _name(estimator)
+def _parts(estimator: Any, name: str) -> list[Any]:
+    """The estimators through which a wrapper answers, in order."""
     if name == "Pipeline":
-        for _, step in estimator.steps:
-            yield from _steps(step)
-    elif name in SEARCHES.split():
+        return [step for _, step in estimator.steps if not isinstance(step, str | None)]
+    if name in SEARCHES.split():
         if not hasattr(estimator, "best_estimator_"):
             raise ValueError(f"{name} has no best estimator. Fit it with refit=True first")
-        yield from _steps(estimator.best_estimator_)
-    elif name == "FrozenEstimator":
-        yield from _steps(estimator.estimator)
-    elif not hasattr(estimator, "n_features_in_"):
+        return [estimator.best_estimator_]
+    if name == "FrozenEstimator":
+        return [estimator.estimator]
+    if not hasattr(estimator, "n_features_in_"):
         raise ValueError(f"{name} is not fitted, or takes something other than a numeric table")
-    elif name == "RANSACRegressor":
-        yield from _steps(estimator.estimator_)
-    else:
+    return [estimator.estimator_] if name == "RANSACRegressor" else []
+
+
+def _steps(estimator: Any) -> Iterator[Any]:
+    if isinstance(estimator, str | None):
+        return
+    name = _name(estimator)
+    parts = _parts(estimator, name)
+    if not parts and name != "Pipeline":
         yield estimator
+    for part in parts:
+        yield from _steps(part)
 
 
 def _transform(flow: Flow, step: Any) -> Flow:

@@ -11,6 +11,7 @@ from .flow import Flow, Unsupported
 MODELS = dict.fromkeys(("OLS", "WLS", "GLS", "RLM", "QuantReg"), "identity") | {
     "Logit": "sigmoid", "MNLogit": "softmax", "Poisson": "exp", "NegativeBinomial": "exp",
 }  # fmt: skip
+INTERCEPTS = ("const", "constant", "intercept")
 LINKS = {"identity": "identity", "logit": "sigmoid", "log": "exp"}
 
 
@@ -26,11 +27,7 @@ def from_statsmodels(results: Any) -> Model:
             raise Unsupported(
                 f"a model fitted with an {option} is not supported: rows would need one"
             )
-    if source.exog is None and not _names_its_constant(source.data):
-        raise Unsupported(
-            "remove_data() has lost the columns' meaning. Import the results before it"
-        )
-    names, constant = list(source.data.xnames), source.data.const_idx
+    names, constant = list(source.data.xnames or ()), _intercept(source)
     weights = np.atleast_2d(np.asarray(results.params, float).T)
     if type(source).__name__ == "NegativeBinomial":  # its dispersion follows the coefficients
         weights, names = (
@@ -39,13 +36,13 @@ def from_statsmodels(results: Any) -> Model:
         )
     if activation == "softmax":  # the first class is the baseline
         weights = np.vstack([np.zeros(weights.shape[1]), weights])
-    bias, level = 0.0, 1.0
+    bias, level = np.zeros(1), 1.0
     if constant is not None:
         level = 1.0 if source.exog is None else source.exog[0, constant]
         bias, weights = weights[:, constant] * level, np.delete(weights, constant, axis=1)
         del names[constant]
     flow = Flow.start(len(names)).dense(weights, bias).activate(activation)
-    classes = _classes(source) if activation == "softmax" else None
+    classes = _classes(source) if activation == "softmax" else _two_classes(source)
     model = flow.finish(np.float64, True, features=_features(source, names), classes=classes)
 
     def predict(rows: Any) -> Any:
@@ -56,14 +53,22 @@ def from_statsmodels(results: Any) -> Model:
     return model
 
 
-def _names_its_constant(data: Any) -> bool:
-    """Whether the constant, if any, is known to be 1. statsmodels names any in an array "const"."""
-    if data.xnames is None or data.const_idx is None:
-        return data.xnames is not None
-    return type(data).__name__ != "ModelData" and data.xnames[data.const_idx] in (
-        "const",
-        "Intercept",
-    )
+def _intercept(source: Any) -> int | None:
+    """The column that is the bias. Any other that was constant in training is still an input."""
+    data, exog = source.data, source.exog
+    unnamed = type(data).__name__ == "ModelData"  # where any constant column is called "const"
+    if data.xnames is None or (exog is None and unnamed and data.const_idx is not None):
+        raise Unsupported(
+            "remove_data() has lost the columns' meaning. Import the results before it"
+        )
+    if unnamed:  # the import takes one column fewer, so a row with that column is refused
+        return None if data.const_idx is None else int(data.const_idx)
+    for place, name in enumerate(data.xnames):
+        if str(name).lower() in INTERCEPTS and (
+            data.const_idx is not None if exog is None else (exog[:, place] == 1).all()
+        ):
+            return place
+    return None
 
 
 def _activation(source: Any) -> str:
@@ -88,6 +93,22 @@ def _features(source: Any, names: list[str]) -> list[Any] | None:
                     "Compute it as a column, and fit on that"
                 )
     return names if type(source.data).__name__ != "ModelData" else None
+
+
+def _two_classes(source: Any) -> list[Any] | None:
+    """A formula makes a column of each level of an outcome, and a binomial GLM models the first."""
+    outcome = source.data.orig_endog
+    if outcome is None and isinstance(source.data.ynames, list):
+        raise Unsupported(
+            "remove_data() has lost the outcome's levels. Import the results before it"
+        )
+    if hasattr(outcome, "design_info"):  # patsy
+        found = [info.categories for info in outcome.design_info.factor_infos.values()]
+    elif hasattr(outcome, "model_spec"):  # formulaic
+        found = [state.get("categories") for _, state in outcome.model_spec.encoder_state.values()]
+    else:
+        return None
+    return list(found[0])[::-1] if len(found) == 1 and found[0] is not None else None
 
 
 def _classes(source: Any) -> Any:

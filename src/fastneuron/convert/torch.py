@@ -2,12 +2,14 @@
 
 import copy
 from collections.abc import Iterator
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 
 from ..base import Model
 from ..checks import real_array
+from ..conventions import Conventions
 from ..models import Names
 from ..rows import Array
 from . import probe
@@ -30,6 +32,9 @@ def from_torch(module: Any, *, features: Names = None, classes: Names = None) ->
         raise Unsupported(f"the module has no Linear layer, only: {names}")
     import torch
 
+    hooks = torch.nn.modules.module
+    if hooks._global_forward_hooks or hooks._global_forward_pre_hooks:
+        raise Unsupported("a global forward hook is registered for every module. Remove it first")
     flow, flat = Flow.start(linears[0].in_features), False
     for name, leaf in leaves:
         if name == "Flatten" and leaf.start_dim == 0 and flow.width == 1 and leaf is leaves[-1][1]:
@@ -37,9 +42,9 @@ def from_torch(module: Any, *, features: Names = None, classes: Names = None) ->
         else:
             flow = _apply(flow, name, leaf)
     wide = linears[0].weight.dtype == torch.float64
-    model = flow.finish(
-        np.float64 if wide else np.float32, flat, features=features, classes=classes
-    )
+    conventions = Conventions(max_ndim=2) if any(starmap(_uses_axis_1, leaves)) else None
+    naming = {"features": features, "classes": classes, "conventions": conventions}
+    model = flow.finish(np.float64 if wide else np.float32, flat, **naming)
     kind = torch.float64 if wide else torch.float32
     if any(each.dtype != kind or each.device.type != "cpu" for each in module.parameters()):
         module = copy.deepcopy(module).to("cpu", kind)
@@ -58,6 +63,11 @@ def _leaves(module: Any) -> Iterator[tuple[str, Any]]:
     else:
         standard = kind.__module__.startswith("torch.nn.modules.")
         yield kind.__name__ if standard else f"{kind.__module__}.{kind.__name__}", module
+
+
+def _uses_axis_1(name: str, module: Any) -> bool:
+    """Whether it counts axes from the front, and so treats x of three axes otherwise than we do."""
+    return name in ("BatchNorm1d", "Flatten") or (name in SOFTMAXES and module.dim != -1)
 
 
 def _values(tensor: Any, default: float = 0.0) -> Array:

@@ -39,17 +39,26 @@ class Explanation:
         return "\n".join(map(tables.as_html, self._tables()))
 
     def to_dict(self) -> dict[str, Any]:
-        """Every number, in plain lists and dicts."""
-
-        def plain(fields: dict[str, Any]) -> dict[str, Any]:
-            return {k: v.tolist() if hasattr(v, "tolist") else v for k, v in fields.items()}
-
+        """Every number, as strict JSON holds it: NaN is None, and infinity is text."""
         fields = {name: getattr(self, name) for name in ("names", "values", "z", "y", "decision")}
-        return plain(fields) | {
-            "scaling": self.scaling
-            and plain({k: vars(self.scaling)[k] for k in self.scaling.in_use()}),
-            "layers": [plain(each._asdict() | {"products": each.products}) for each in self.layers],
-        }
+        stage = self.scaling and {k: vars(self.scaling)[k] for k in self.scaling.in_use()}
+        layers = [each._asdict() | {"products": each.products} for each in self.layers]
+        result: dict[str, Any] = _plain(fields | {"scaling": stage, "layers": layers})
+        return result
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        if value.dtype.kind == "f" and np.isfinite(value).all():
+            return value.tolist()
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(_plain, value))
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    return value
 
 
 def explain(model: Model, row: Any, *, top: int | None = None) -> Explanation:

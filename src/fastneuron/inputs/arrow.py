@@ -1,18 +1,21 @@
 """Polars and PyArrow tables, read in place through the Arrow C stream interface."""
 
 import ctypes
+from collections.abc import Callable
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_void_p
 from typing import Any
 
 import numpy as np
 
 from ..rows import Array, Column, Inputs, Rows
-from .columns import Chunk, Converted, from_chunks, not_numeric, positions
+from .columns import Chunk, Converted, from_chunks, not_numeric
+from .names import positions
 
 FORMATS = {
     b"c": "i1", b"s": "i2", b"i": "i4", b"l": "i8", b"C": "u1", b"S": "u2", b"I": "u4", b"L": "u8",
     b"e": "f2", b"f": "f4", b"g": "f8", b"b": "bits", b"n": "null",
 }  # fmt: skip
+SHORT_CHUNK = 8192  # rows: joining shorter chunks costs less than visiting each
 POLARS_PLAIN = {"Float32", "Float64", *(f"{u}Int{n}" for u in ("", "U") for n in (8, 16, 32, 64))}
 _pointer_in = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -78,16 +81,12 @@ def _chunk(array: _Array, dtype: str) -> Column:
     return Column(values if values.flags.aligned else values.copy(), length, valid, first)
 
 
-def read_column(column: Any, name: Any, kind: object) -> list[Chunk]:
+def read_column(column: Any, name: Any) -> list[Chunk]:
     capsule = column.__arrow_c_stream__()
     address = _pointer_in(capsule, b"arrow_array_stream")
     stream, schema = _Stream.from_address(address), _Schema()
-    if (
-        stream.get_schema(address, byref(schema))
-        or schema.dictionary
-        or schema.format not in FORMATS
-    ):
-        raise not_numeric(name, kind)
+    if stream.get_schema(address, byref(schema)) or schema.format not in FORMATS:
+        raise ValueError(f"column {name!r} could not be read")
     chunks: list[Chunk] = []
     while True:
         array = _Array()
@@ -99,11 +98,18 @@ def read_column(column: Any, name: Any, kind: object) -> list[Chunk]:
             chunks.append(_chunk(array, FORMATS[schema.format]))
 
 
-def _cast_in_pieces(column: Any, to: Any) -> list[Chunk]:
-    def cut(start: int, stop: int) -> Column:
-        return Column(np.asarray(column[start:stop].cast(to)), stop - start)
+def _in_pieces(column: Any, convert: Callable[[Any], Any]) -> list[Chunk]:
+    """A column whose library turns each run of it into numbers, with NaN for null."""
 
-    return [Converted(len(column), cut, 16)]
+    def cut(start: int, stop: int) -> Column:
+        values = convert(column.slice(start, stop - start))
+        return Column(np.asarray(values), stop - start)
+
+    return [Converted(len(column), cut, 4)]
+
+
+def _is_fragmented(column: Any, chunks: int) -> bool:
+    return chunks > 8 and len(column) < chunks * SHORT_CHUNK
 
 
 def _whole(values: Array) -> list[Chunk]:
@@ -114,14 +120,17 @@ def _whole(values: Array) -> list[Chunk]:
 def pyarrow_column(column: Any, name: Any) -> list[Chunk]:
     import pyarrow
 
-    plain = pyarrow.types.is_floating(column.type) or pyarrow.types.is_integer(column.type)
+    kind = column.type
+    plain = pyarrow.types.is_floating(kind) or pyarrow.types.is_integer(kind)
     if plain and column.num_chunks == 1 and not column.null_count:
         return _whole(column.chunk(0).to_numpy())
-    if pyarrow.types.is_decimal(column.type):
-        return _cast_in_pieces(column, pyarrow.float64())
-    if isinstance(column.type, pyarrow.BaseExtensionType):
-        raise not_numeric(name, column.type)
-    return read_column(column, name, column.type)
+    if pyarrow.types.is_decimal(kind):  # only the way through text rounds correctly
+        return _in_pieces(column, lambda run: run.cast(pyarrow.string()).cast(pyarrow.float64()))
+    if not (plain or pyarrow.types.is_boolean(kind) or pyarrow.types.is_null(kind)):
+        raise not_numeric(name, kind, column)
+    if _is_fragmented(column, column.num_chunks) or not hasattr(column, "__arrow_c_stream__"):
+        return _in_pieces(column, lambda run: run if plain else run.cast(pyarrow.float32()))
+    return read_column(column, name)
 
 
 def unnested(x: Any) -> Any:
@@ -159,10 +168,12 @@ def from_polars(x: Any, inputs: Inputs) -> Rows:
             and not series.null_count()
         ):
             columns.append(_whole(series.to_numpy()))
-        elif kind.is_decimal() or (kind.is_integer() and "128" in str(kind)):
-            columns.append(_cast_in_pieces(series, polars.Float64))
-        elif kind.is_numeric() or kind in (polars.Boolean, polars.Null):
-            columns.append(read_column(series, series.name, kind))
+        elif kind == polars.Decimal or type(kind).__name__ in ("Int128", "UInt128"):
+            columns.append(_in_pieces(series, lambda run: run.cast(str).cast(float).to_numpy()))
+        elif not (kind.is_numeric() or kind in (polars.Boolean, polars.Null)):
+            raise not_numeric(series.name, kind, series)
+        elif _is_fragmented(series, series.n_chunks()) or not hasattr(series, "__arrow_c_stream__"):
+            columns.append(_in_pieces(series, lambda run: run.rechunk().cast(float).to_numpy()))
         else:
-            raise not_numeric(series.name, kind)
+            columns.append(read_column(series, series.name))
     return from_chunks(columns, x.height)

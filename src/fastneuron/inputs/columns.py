@@ -1,11 +1,15 @@
-"""What every kind of table shares: choosing its columns and cutting them into pieces."""
+"""What every kind of table shares: cutting its columns into pieces."""
 
-import difflib
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
-from ..rows import Array, Column, Columns, Inputs, Rows
+import numpy as np
+
+from ..checks import as_number, is_missing
+from ..rows import Array, Column, Columns, Rows
 from .arrays import PIECE_BYTES
 
 
@@ -21,44 +25,32 @@ class Converted(NamedTuple):
 Chunk = Column | Converted
 
 
-def positions(names: Sequence[Any], inputs: Inputs) -> list[int]:
-    """Where each of the model's inputs is among these column names."""
-    if inputs.features is None:
-        if len(names) != inputs.width:
-            raise ValueError(
-                f"the model takes {inputs.width} inputs, but x has {len(names)} columns. Select "
-                "the columns in order, or give the model features= so that it picks them by name"
-            )
-        return list(range(inputs.width))
-    places = {name: place for place, name in enumerate(names)}
-    if len(places) != len(names):
-        counts = Counter(names)
-        for feature in inputs.features:
-            if counts[feature] > 1:
-                raise ValueError(f"x has {counts[feature]} columns named {feature!r}. Keep one")
-    try:
-        return [places[feature] for feature in inputs.features]
-    except KeyError:
-        raise missing(inputs.features, names) from None
-
-
-def missing(features: Sequence[Any], names: Sequence[Any]) -> ValueError:
-    present, wanted = set(names), set(features)
-    absent = [feature for feature in features if feature not in present]
-    spare = {str(name).lower(): name for name in names if name not in wanted}
-    near = difflib.get_close_matches(str(absent[0]).lower(), spare, n=1)
-    others = f" (and {len(absent) - 1} more of the model's features)" if absent[1:] else ""
-    remedy = (
-        f"Did you mean {spare[near[0]]!r}?" if near else "Add it, or rename the one that holds it"
-    )
-    return ValueError(f"x has no column {absent[0]!r}{others}. {remedy}")
-
-
-def not_numeric(name: Any, kind: object) -> TypeError:
+def not_numeric(name: Any, kind: object, values: Any = ()) -> TypeError:
+    """Shows the first of the values that does not even spell a number, or else the first."""
+    cells = ((row, _plain(cell)) for row, cell in enumerate(values))
+    of_objects = isinstance(values, np.ndarray) and values.dtype == object
+    is_fine = (lambda cell: as_number(cell) is not None) if of_objects else is_missing
+    present = ((row, cell) for row, cell in cells if not is_fine(cell))
+    shown = list(islice(present, 1))
+    if shown and _spells_number(shown[0][1]):
+        shown = list(islice((c for c in present if not _spells_number(c[1])), 1)) or shown
+    example = "".join(f", such as {cell!r:.60} in row {row}" for row, cell in shown)
     return TypeError(
-        f"column {name!r} must hold numbers, but holds {kind}. "
+        f"column {name!r} must hold numbers, but holds {kind}{example}. "
         "Encode it as numbers, the same way for fitting and for scoring"
     )
+
+
+def _plain(cell: Any) -> Any:
+    if isinstance(cell, np.str_ | np.bytes_):
+        return cell.item()
+    return cell.as_py() if hasattr(cell, "as_py") else cell
+
+
+def _spells_number(cell: Any) -> bool:
+    with suppress(ValueError):
+        return isinstance(cell, str | bytes) and not math.isnan(float(cell))
+    return False
 
 
 def from_chunks(columns: list[list[Chunk]], count: int) -> Rows:

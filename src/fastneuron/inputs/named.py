@@ -1,42 +1,15 @@
-"""Rows whose values have names: mappings and NumPy's structured arrays."""
+"""Rows whose values have names: mappings, structured arrays and other libraries' tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ..checks import is_real, real_array
+from ..checks import as_floats, real_array
 from ..rows import Array, Column, Inputs, Rows
-from .arrays import converted, readable
-from .columns import Chunk, Converted, from_chunks, missing, not_numeric, positions
-
-
-def from_values(rows: Sequence[Sequence[Any]], names: Sequence[Any], inputs: Inputs) -> Array:
-    table = np.empty((len(rows), inputs.width), inputs.dtype)
-    for i, row in enumerate(rows):
-        for k, value in enumerate(row):
-            if not is_real(value):
-                raise TypeError(
-                    f"{names[k]!r} must be a number, but is {value!r:.60}. "
-                    "Convert it to a number, and use NaN for a missing one"
-                )
-            with np.errstate(over="ignore"):
-                table[i, k] = real_array(value, repr(names[k]))
-    return table
-
-
-def as_mapping(row: Any, inputs: Inputs) -> Any:
-    """A row whose values have names as a mapping, and otherwise None."""
-    if isinstance(row, Mapping):
-        return row
-    if inputs.features is None:
-        return None
-    if hasattr(row, "_fields"):  # a named tuple
-        return dict(zip(row._fields, row, strict=True))
-    if getattr(getattr(row, "dtype", None), "names", None):
-        return dict(zip(row.dtype.names, row.tolist(), strict=True))
-    # A pandas Series, or a database's row.
-    return {name: row[name] for name in row.keys()} if hasattr(row, "keys") else None  # noqa: SIM118
+from .arrays import converted, from_array, readable
+from .columns import Chunk, Converted, from_chunks, not_numeric
+from .names import as_mapping, positions
 
 
 def from_mappings(rows: Sequence[Any], shape: tuple[int, ...], inputs: Inputs) -> Rows:
@@ -46,15 +19,25 @@ def from_mappings(rows: Sequence[Any], shape: tuple[int, ...], inputs: Inputs) -
             "a dict needs a model that knows its inputs' names. "
             "Give the model features=, or pass the values in order as a list"
         )
-    rows = [as_mapping(row, inputs) for row in rows]
-    for row in rows:
+    cells: list[Any] = []
+    names: list[Any] | None = None
+    for place, given in enumerate(rows):
+        row = given if type(given) is dict else as_mapping(given)
         if row is None:
-            raise TypeError("x mixes dicts with rows that have no names. Make every row a dict")
-        if not all(feature in row for feature in features):
-            raise missing(features, list(row))
-    return Rows(
-        shape, [from_values([[row[f] for f in features] for row in rows], features, inputs)]
-    )
+            raise TypeError(
+                f"x mixes rows that have names with row {place}, which has none. "
+                "Make every row a dict"
+            )
+        if (own := list(row)) != names:  # neighbouring rows mostly have the same keys
+            where = f"row {place} of x" if shape else "x"
+            names, keys = own, [own[k] for k in positions(own, inputs, where)]
+        cells += map(row.__getitem__, keys)
+
+    def cell(at: int) -> str:
+        row, column = divmod(at, inputs.width)
+        return f"{features[column]!r}" + f" in row {row}" * bool(shape)
+
+    return Rows(shape, [as_floats(cells, cell).reshape(-1, inputs.width)])
 
 
 def array_chunk(values: Array, inputs: Inputs) -> Chunk:
@@ -71,7 +54,23 @@ def from_records(x: Any, inputs: Inputs) -> Rows:
     records, columns = np.asanyarray(x).reshape(-1), []
     for place in positions(x.dtype.names, inputs):
         name = x.dtype.names[place]
-        if x.dtype[name].kind not in "biuf":
-            raise not_numeric(name, x.dtype[name])
-        columns.append([array_chunk(records[name], inputs)])
+        values = records[name]
+        if values.dtype == object:
+            values = real_array(values, f"x[{name!r}]")
+        if x.dtype[name].kind not in "biufO":
+            raise not_numeric(name, x.dtype[name], values)
+        columns.append([array_chunk(values, inputs)])
     return from_chunks(columns, len(records))._replace(shape=x.shape)
+
+
+def from_other_table(x: Any, names: list[Any], inputs: Inputs) -> Rows:
+    """A table from a library that has no reader here, by way of a NumPy array."""
+    places, values = positions(names, inputs), np.asarray(x)
+    if values.shape[-1:] != (len(names),):
+        raise TypeError(
+            f"x is a {type(x).__name__}, whose columns cannot be read by name. "
+            "Convert it to a pandas, Polars or PyArrow table"
+        )
+    if places != list(range(len(names))):
+        values = values[..., places]
+    return from_array(values, inputs._replace(elementwise=False))

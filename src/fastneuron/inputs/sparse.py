@@ -30,7 +30,8 @@ def _check_before_converting(x: Any) -> None:
     elif x.format == "bsr":
         _compressed(x, x.shape[0] // x.blocksize[0], x.shape[1] // x.blocksize[1]).check()
     elif x.format == "coo":
-        for places, size in zip(x.coords, x.shape, strict=True):
+        coords = x.coords if hasattr(x, "coords") else (x.row, x.col)  # before SciPy 1.13
+        for places, size in zip(coords, x.shape, strict=True):
             if len(places) and not 0 <= places.min() <= places.max() < size:
                 raise ValueError(
                     f"sparse indices from {places.min()} to {places.max()} are out of range for "

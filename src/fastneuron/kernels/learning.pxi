@@ -3,18 +3,26 @@
 cdef void add_spread(Workspace* space, real* totals) noexcept nogil:
     cdef const Tile* x = space.inputs
     cdef Py_ssize_t i, k, at
-    cdef vec value, weighted, total, squares, largest
+    cdef vec value, size, weight, total, squares, largest, present, exponents
+    cdef vec tiny = vset(BY_PRECISION(1e-37, 1e-307))
     for k in range(pieces(x.width, LANES)):
         at = k * LANES
-        total, squares, largest = vset(0), vset(0), vload(totals + 2 * x.step + at)
+        total, squares, largest = vset(0), vset(0), vload(totals + 4 * x.step + at)
+        present, exponents = vset(0), vset(0)
         for i in range(x.rows):
-            value = vload(x.data + i * x.step + at)
-            weighted = vmul(value, vset(space.row_weights[i]))
-            total, squares = vadd(total, weighted), vfma(weighted, value, squares)
-            largest = vmax(largest, vabs(value))
+            value, weight = vload(x.data + i * x.step + at), vset(space.row_weights[i])
+            size = vabs(value)
+            total = vfma(value, weight, total)
+            squares = vfma(vmul(value, weight), value, squares)
+            if space.row_weights[i]:
+                largest = vmax(largest, size)
+                present = vadd(present, vselect(vless(tiny, size), vset(1), vset(0)))
+                exponents = vadd(exponents, vselect(vless(tiny, size), vexponent(size), vset(0)))
         vstore(totals + at, vadd(total, vload(totals + at)))
         vstore(totals + x.step + at, vadd(squares, vload(totals + x.step + at)))
-        vstore(totals + 2 * x.step + at, largest)
+        vstore(totals + 2 * x.step + at, vadd(present, vload(totals + 2 * x.step + at)))
+        vstore(totals + 3 * x.step + at, vadd(exponents, vload(totals + 3 * x.step + at)))
+        vstore(totals + 4 * x.step + at, largest)
 
 
 cdef void weigh_by_curvature(const Lesson* lesson, Workspace* space) noexcept nogil:

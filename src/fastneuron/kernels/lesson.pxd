@@ -32,7 +32,7 @@ cdef struct Lesson:
 
 
 cdef enum Total:
-    SPREAD  # each input's weighted sum, weighted sum of squares and largest magnitude
+    SPREAD  # the five rows that Passes.spread describes
     CURVATURE  # the upper triangle of products of (inputs, 1), times the second derivative
     GRADIENT  # laid out as the parameters, then the loss and the count of misclassified rows
 

@@ -64,8 +64,10 @@ def pseudo_inverse(matrix: Array, keep_flat: bool) -> Solve:
     return lambda rows: (rows @ vectors / values) @ vectors.T
 
 
-def whitening(gram: Array, gram_in: Callable[[Array], Array], noise: Array) -> Array:
-    """A basis in which the rows are orthonormal, without the directions that hold only noise.
+def singular_directions(
+    gram: Array, gram_in: Callable[[Array], Array], noise: Array
+) -> tuple[Array, Array]:
+    """The rows' singular values and right singular vectors, without those that are only noise.
 
     `gram_in(basis)` is the Gram matrix of the rows times a basis. A second one, in the basis that
     the first suggests, recovers the digits that the first lost.
@@ -76,5 +78,4 @@ def whitening(gram: Array, gram_in: Callable[[Array], Array], noise: Array) -> A
     root = (second * np.sqrt(np.maximum(values, 0))).T @ (vectors * lengths).T
     _, singular, directions = np.linalg.svd(root)
     real = singular > np.maximum(np.linalg.norm(directions * noise, axis=1), 1e-13 * singular[0])
-    basis: Array = directions[real].T / singular[real]
-    return basis
+    return singular[real], directions[real]

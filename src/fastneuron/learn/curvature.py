@@ -7,13 +7,14 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from ..rows import Array
-from .algebra import WORST_CONDITION, Cholesky, Solve, inverse, pseudo_inverse, whitening
+from .algebra import WORST_CONDITION, Cholesky, Solve, inverse, pseudo_inverse, singular_directions
 from .passes import Passes
 
 SMALL = 256  # a Hessian with no longer a side is always worth having
-LONGEST_SIDE = 4096
+LONGEST_SIDE = 5000
 MOST_CELLS = 1 << 25
 WORST_ROUGH = 1e5
+FEW_CLASSES = 6  # with more, one product is quicker than a pass for each two
 
 
 class Curvature:
@@ -31,11 +32,15 @@ class Curvature:
         self.groups = 1 if joint or self.link == "identity" else self.outputs
         self.side = self.together * self.width
         self.latest: Array | None = None  # of the loss alone
-        self.earlier: Array | float = 0.0  # of earlier batches: matrices, or a multiple of identity
+        self.earlier: Array | None = None  # of the rows that a summary stands for
         self.condition = np.inf  # of the latest factor, where that is exact
         # A wide Hessian only guides the steps, so float32 does until it proves too coarse.
         self.rough = self.width > SMALL
         self._basis: Array | None = None
+        self._required = False
+
+    def require_exact(self) -> None:
+        self._required, self.rough = True, False
 
     @cached_property
     def _uneven(self) -> bool:
@@ -52,14 +57,27 @@ class Curvature:
         return 1e-8 * self.passes.examples.total_weight
 
     @property
+    def exact_gram(self) -> Array | None:
+        """Least squares' matrix, if it has been computed in full precision."""
+        exact = self.latest is not None and self.latest.dtype == np.float64
+        return self.latest[0] if exact and self.latest is not None else None
+
+    @property
+    def is_steep(self) -> bool:
+        """Whether the rows have a direction that a Gram matrix would lose in rounding."""
+        weight = self.passes.examples.total_weight
+        return self._basis is not None and bool(np.square(self._basis).max() * weight > 1e12)
+
+    @property
     def needed(self) -> bool:
-        """Whether a fit would be wrong without it, and not just slow."""
-        return np.ndim(self.earlier) > 0 or (self._uneven and self.nanoseconds() < np.inf)
+        """Whether it must be built, whatever it costs."""
+        summarised = self._required or self.earlier is not None
+        return summarised or (self._uneven and self.nanoseconds() < np.inf)
 
     @property
     def by_rows(self) -> bool:
         """Whether to work with a matrix over the rows, as there are fewer of them than inputs."""
-        plain = not self.passes.examples.is_sparse and np.ndim(self.earlier) == 0
+        plain = not self.passes.examples.is_sparse and self.earlier is None
         return plain and self.rows < self.width and self.width > SMALL and not self._uneven
 
     def nanoseconds(self) -> float:
@@ -78,32 +96,31 @@ class Curvature:
 
     def diagonal(self, level: Array) -> Solve:
         """For outputs whose loss has this curvature in every standardised direction."""
-        past = self.earlier if np.ndim(self.earlier) == 0 else 0
-        total = level[:, None] + past + self.penalty
+        total = level[:, None] + self.penalty
         own = self.penalty[:-1][self.free[:-1]]
         if self.rows < self.width and own.any():
             # Steps in the penalty's own units never stray into directions that no row has.
             units = np.maximum(self.penalty[:-1] / np.median(own), 1e-3)
-            total[:, :-1] = (level[:, None] + past) * units
+            total[:, :-1] = level[:, None] * units
         return lambda rows: rows / total
 
     def factor(self, thin: int = 1, ridge: float = 0.0) -> Solve:
         """At the parameters that the passes hold."""
         if self.by_rows:
             return self._by_groups(self._factor_by_rows(), 1)
-        rough, self.rough = self.rough and not np.any(self.earlier), False
+        rough, self.rough = self.rough and self.earlier is None, False
         passes, weight = self.passes, self.passes.examples.total_weight
         if rough:
             self.latest = self._matrices(lambda pair: passes.curvature_in(None, pair, np.float32))
         else:
-            self.latest = self._matrices(lambda pair: passes.curvature(pair, thin))
-        plain = isinstance(self.earlier, float)
-        fixed = self.penalty + ridge + (self.earlier if plain else 0)
-        matrices = self._completed(
-            self.latest.copy() if plain else self.latest + self.earlier, fixed
-        )
-        if ridge or not plain or self.earlier:
+            self.latest = self.exact(thin)
+        fixed = self.penalty + ridge
+        total = self.latest.copy() if self.earlier is None else self.latest + self.earlier
+        matrices = self._completed(total, fixed)
+        if ridge:
             return self._by_groups([inverse(each, False) for each in matrices], self.together)
+        if self.earlier is not None:
+            return self._factor_with_summary(matrices, self.earlier)
         if self._basis is None:
             factors = [Cholesky(each) for each in matrices]
             self.condition = np.max([factor.condition() for factor in factors])
@@ -114,6 +131,29 @@ class Curvature:
                 return self._by_groups(factors, self.together)
         self.condition = np.inf
         return self.factor() if rough else self._factor_whitened(self.latest, np.diag(fixed))
+
+    def exact(self, thin: int = 1) -> Array:
+        """Of the rows' loss alone, in float64."""
+        if self.together <= FEW_CLASSES or thin > 1:
+            return self._matrices(lambda pair: self.passes.curvature(pair, thin))
+        blocks = self.passes.softmax_curvature()
+        blocks *= self.free[:, None, None] * self.free
+        return blocks.reshape(1, self.side, self.side)
+
+    def _factor_with_summary(self, matrices: Array, earlier: Array) -> Solve:
+        factors = [Cholesky(each) for each in matrices]
+        if max(factor.condition() for factor in factors) < WORST_CONDITION:
+            return self._by_groups(factors, self.together)
+        # A direction that no row has gets no step, but one whose rows are saturated must get one.
+        blocks = earlier.reshape(-1, self.together, self.width, self.together, self.width)
+        gram = self.passes.curvature(None) + np.einsum("gkikj->ij", blocks) + np.diag(self.penalty)
+        values, vectors = np.linalg.eigh(gram * self.free * self.free[:, None])
+        noise = np.square(vectors.T * self.noise).sum(axis=1)
+        basis = vectors[:, values > np.maximum(1e-13 * values[-1], noise)] * self.free[:, None]
+        whole = np.kron(np.eye(self.together), basis)
+        solves = [inverse(whole.T @ each @ whole, True) for each in matrices]
+        solve = self._by_groups(solves, self.together)
+        return lambda rows: solve(rows @ basis) @ basis.T
 
     def _matrices(self, block: Callable[[tuple[int, int]], Array], raw: bool = True) -> Array:
         pairs = [(k, k) for k in range(self.groups)]
@@ -144,11 +184,12 @@ class Curvature:
             gram = (
                 matrices[0] if self.link == "identity" else passes.curvature(None) * free * free.T
             )
-            self._basis = free * whitening(
+            lengths, directions = singular_directions(
                 gram + fixed,
                 lambda basis: passes.curvature_in(basis * free, None) + basis.T @ fixed @ basis,
                 self.noise,
             )
+            self._basis = free * directions.T / lengths
         basis, count = self._basis, self.together
         if self.link == "identity":
             return lambda rows: rows @ basis @ basis.T
@@ -165,7 +206,7 @@ class Curvature:
     @cached_property
     def _kernel(self) -> tuple[Array, Array]:
         """1 over a penalty that is never 0, and the rows' products in its units."""
-        penalty = self.penalty + self.earlier
+        penalty = self.penalty.copy()
         if 0 < (typical := np.median(penalty)) < self._least_penalty * 100:
             penalty *= self._least_penalty * 100 / typical  # in proportion, to keep its units
         penalty = np.maximum(penalty, self._least_penalty)

@@ -1,4 +1,4 @@
-"""The rows that a fit learns from, and how its inputs are standardised."""
+"""The rows that a fit learns from."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ..checks import distinct_names, real_array
-from ..inputs import describe, library_of
+from ..checks import distinct_names, nested_items, real_array
+from ..inputs import describe, library_of, unwrapped
+from ..inputs.names import as_mapping, column_names, positions
 from ..rows import Array, Columns, Inputs, Piece, Sparse, dense
 
 DOUBLE = np.dtype(np.float64)
@@ -16,33 +17,35 @@ BLOCK_CELLS = 1 << 16
 Part = tuple[Piece, Array, Array | None]  # rows, their targets and their weights
 
 
-def inputs_of(x: Any) -> Inputs:
-    """The width and the column names that x has by itself."""
-    names = getattr(x, "column_names", None) or getattr(getattr(x, "dtype", None), "names", None)
-    if library_of(x, ("pandas", "polars")) and hasattr(x, "columns"):
-        names = list(x.columns)
-    if isinstance(x, list | tuple) and x and isinstance(x[0], Mapping):
-        names = list(dict.fromkeys(name for row in x for name in row))
+def _names_of(x: Any) -> list[Any] | None:
     if isinstance(x, Mapping):
         raise TypeError("x is a dict. Pass a data frame, or a list with one dict for each row")
-    shape = (0, len(names)) if names is not None else tuple(x.shape)
-    if not shape or not shape[-1]:
-        raise ValueError(f"x has no rows or no columns: its shape is {np.shape(x)}")
-    if names is None or list(names) == list(range(len(names))):
-        return Inputs(shape[-1] if shape[1:] else 1, DOUBLE, None, len(shape) == 1)
-    return Inputs(len(names), DOUBLE, distinct_names(names, len(names), "column names", "each"))
+    if not isinstance(x, list | tuple):
+        return column_names(x)
+    if not any(as_mapping(item) is not None for item in nested_items(x)):
+        return None
+    return list(dict.fromkeys(name for row in x for name in as_mapping(row) or ()))
 
 
 def read_rows(x: Any, expected: Inputs | None) -> tuple[Inputs, list[Piece]]:
     """x's pieces, with its columns matched to a model's where one is continued."""
+    x = unwrapped(x)
     if library_of(x, ("polars",)) and hasattr(x, "collect"):
         x = x.collect()
-    named = isinstance(x, Mapping) or (
-        isinstance(x, list | tuple) and x and isinstance(x[0], Mapping)
-    )
-    if not (expected or named or hasattr(x, "shape")):
-        x = real_array(x, "x")
-    inputs = expected._replace(dtype=DOUBLE) if expected else inputs_of(x)
+    if expected and expected.features is not None:
+        inputs = expected._replace(dtype=DOUBLE)
+    elif names := _names_of(x):
+        features = distinct_names(names, len(names), "column names", "each")
+        if expected:
+            positions(names, expected)
+        inputs = Inputs(len(names), DOUBLE, features, bool(expected and expected.elementwise))
+    elif expected:
+        inputs = expected._replace(dtype=DOUBLE)
+    else:
+        x = x if hasattr(x, "shape") else real_array(x, "x")
+        if not x.shape or not x.shape[-1]:
+            raise ValueError(f"x has no rows or no columns: its shape is {np.shape(x)}")
+        inputs = Inputs(x.shape[-1] if x.shape[1:] else 1, DOUBLE, None, len(x.shape) == 1)
     rows = describe(x, inputs)
     if rows.shape[1:] not in ((), (1,) * inputs.elementwise):
         raise ValueError(f"x must be shaped (rows, inputs), not {np.shape(x)}. Reshape it")
@@ -61,6 +64,23 @@ def narrow_columns(piece: Piece, width: int) -> Array:
     else:
         dtypes = [(piece.values if isinstance(piece, Sparse) else piece).dtype]
     return np.full(width, [each.kind == "f" and each.itemsize <= 4 for each in dtypes])
+
+
+def or_ones(weights: Array | None, count: int) -> Array:
+    return np.ones(count) if weights is None else weights
+
+
+class Held(NamedTuple):
+    """Examples in memory of their own."""
+
+    x: Any  # an array, or a SciPy CSR array
+    targets: Array
+    weights: Array | None
+
+    def examples(self, inputs: Inputs) -> "Examples":
+        x = self.x
+        piece = x if isinstance(x, np.ndarray) else Sparse(x.indptr, x.indices, x.data, x.shape[1])
+        return Examples(inputs, [piece], self.targets, self.weights)
 
 
 class Examples:
@@ -105,6 +125,54 @@ class Examples:
             result[start : (start := start + len(part))] = values
         return result
 
+    def column(self, place: int) -> Array:
+        values = self._by_columns[:, [place]].toarray() if self.is_sparse else None
+        return (self.columns(slice(place, place + 1)) if values is None else values)[:, 0]
+
+    def name(self, column: int) -> Any:
+        return self.inputs.features[column] if self.inputs.features else column
+
+    @property
+    def row_cells(self) -> float:
+        """The memory that an average row takes, in values."""
+        return 2 + (1.5 * self.matrix.nnz / self.count if self.is_sparse else self.width)
+
+    def taken(self, rows: Array | None = None) -> Held:
+        """A copy of these rows, which are in rising order, or of all."""
+        picked = slice(None) if rows is None else rows
+        weights = None if self.weights is None else self.weights[picked].copy()
+        if self.is_sparse:
+            return Held(self._as_csr()[picked].copy(), self.targets[picked].copy(), weights)
+        parts: list[Any] = []
+        first = 0
+        for piece in self.pieces:
+            inside: Any = slice(None)
+            if rows is not None:
+                inside = rows[(first <= rows) & (rows < first + len(piece))] - first
+            first += len(piece)
+            if isinstance(piece, Columns):
+                parts.append(np.array([c.dense(DOUBLE)[inside] for c in piece.columns]).T)
+            else:
+                parts.append(piece[inside])
+        x = np.empty((sum(map(len, parts)), self.width), np.result_type(*parts))
+        return Held(np.concatenate(parts, out=x), self.targets[picked].copy(), weights)
+
+    def joined(self, held: Held) -> "Examples":
+        """These rows and then the held ones."""
+        targets, weights = np.concatenate([self.targets, held.targets]), None
+        if self.weights is not None or held.weights is not None:
+            weights = np.concatenate(
+                [or_ones(each.weights, len(each.targets)) for each in (self, held)]
+            )
+        if not self.is_sparse and isinstance(held.x, np.ndarray):
+            return Examples(self.inputs, [*self.pieces, held.x], targets, weights)
+        from scipy.sparse import csr_array, vstack
+
+        own = self._as_csr() if self.is_sparse else self.columns(slice(None))
+        x = csr_array(vstack([csr_array(own), csr_array(held.x)], "csr", DOUBLE))
+        full = x.nnz > x.shape[0] * self.width / 4
+        return Held(x.toarray() if full else x, targets, weights).examples(self.inputs)
+
     def in_one_piece(self, by_rows: bool) -> "Examples":
         """The same examples, copied if that is needed to take their rows in any order."""
         first = self.pieces[0]
@@ -113,13 +181,20 @@ class Examples:
             return self
         return Examples(self.inputs, [self.columns(slice(None))], self.targets, self.weights)
 
-    @cached_property
-    def _sparse(self) -> tuple[Any, Array]:
+    def _as_csr(self) -> Any:
         from scipy.sparse import csr_array
 
         piece: Any = self.pieces[0]
         values = piece.values.astype(np.float64, copy=False)
-        matrix = csr_array((values, piece.indices, piece.starts), (self.count, self.width))
+        return csr_array((values, piece.indices, piece.starts), (self.count, self.width))
+
+    @cached_property
+    def _by_columns(self) -> Any:
+        return self._as_csr().tocsc()
+
+    @cached_property
+    def _sparse(self) -> tuple[Any, Array]:
+        matrix = self._as_csr()
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
@@ -155,10 +230,9 @@ class Examples:
 
     def refuse_non_finite(self) -> NoReturn:
         def refuse(value: float, row: int, column: int) -> NoReturn:
-            name = self.inputs.features[column] if self.inputs.features else column
             raise ValueError(
                 f"x must be finite, but has {'NaN' if value != value else value} at row {row}, "
-                f"column {name!r}. Drop that row or fill the value"
+                f"column {self.name(column)!r}. Drop that row or fill the value"
             )
 
         first = 0
@@ -171,58 +245,3 @@ class Examples:
                 refuse(x[row, column], first + row, column)
             first += len(x)
         raise ValueError("x has values too large to square in float64. Rescale those columns")
-
-
-class Moments(NamedTuple):
-    """Of each input, over rows of this total weight."""
-
-    weight: float
-    mean: Array
-    variance: Array
-    reach: Array  # about how far the values go from the mean
-
-    def pooled(self, other: "Moments") -> "Moments":
-        weight = self.weight + other.weight
-        share, gap = other.weight / weight, other.mean - self.mean
-        variance = (1 - share) * (self.variance + share * gap**2) + share * other.variance
-        return Moments(
-            weight, self.mean + share * gap, variance, np.maximum(self.reach, other.reach)
-        )
-
-    def frame(self, centred: Any, resolution: Array | float = 0.0) -> "Frame":
-        """A centred input that varies by no more than its `resolution` counts as constant."""
-        spread = np.sqrt(self.variance)
-        varying = np.where(spread > resolution * np.abs(self.mean), spread, 0)
-        return Frame(self.mean * centred, np.where(centred, varying, np.hypot(spread, self.mean)))
-
-
-class Frame(NamedTuple):
-    """Standardised inputs, (x - centre) / scale. A scale of 0 makes its input 0.
-
-    A layer is shaped (outputs, inputs + 1) here, with the bias last.
-    """
-
-    centre: Array
-    scale: Array
-
-    @property
-    def gain(self) -> Array:
-        gain: Array = 1 / np.where(self.scale, self.scale, np.inf)
-        return gain
-
-    def standardised(self, layer: Array) -> Array:
-        weights = layer[:, :-1]
-        return np.column_stack([weights * self.scale, layer[:, -1] + weights @ self.centre])
-
-    def without_zeros(self) -> "Frame":
-        """For solvers that must keep a constant input's weight, since it may vary later."""
-        return Frame(self.centre, np.where(self.scale, self.scale, np.maximum(abs(self.centre), 1)))
-
-    def original(self, layer: Array) -> Array:
-        weights = layer[:, :-1] * self.gain
-        return np.column_stack([weights, layer[:, -1] - weights @ self.centre])
-
-    def from_frame(self, other: "Frame", rows: Array) -> Array:
-        """Rows of (inputs, 1) standardised in the other frame, as they are in this one."""
-        inputs = rows[..., :-1] * other.scale + rows[..., -1:] * (other.centre - self.centre)
-        return np.concatenate([inputs * self.gain, rows[..., -1:]], axis=-1)

@@ -3,25 +3,26 @@
 import math
 import numbers
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
-from itertools import pairwise
+from functools import partial
+from itertools import combinations, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ..activations import checked_alpha
-from ..base import Model
+from ..base import Model, with_history
 from ..checks import is_real, model_dtype
 from ..files import MOST_WEIGHTS
-from ..inputs import is_sparse, library_of
+from ..inputs import is_sparse, library_of, unwrapped
 from ..models import Layer, Network, Neuron, Unit, layers_of
 from ..rows import Array, Inputs
-from . import linear, network, perceptron, targets
+from . import network, perceptron, precision, stream, targets
 from .examples import Examples, narrow_columns, read_rows
 from .passes import Design
-from .task import Outcome, Progress, Task
+from .task import History, Outcome, Progress, Task
 
 LINKS = ("identity", "sigmoid", "softmax", "exp", "step")
 HIDDEN = (
@@ -92,7 +93,8 @@ def fit(
         raise TypeError(f"bias is True or False, not {bias!r}")
     if start is not None and link not in ("identity", "exp"):
         classes = _known_classes(start, classes)
-    examples, wanted = _examples(x, y, sample_weight, link, classes, start)
+    history = _history(start, is_linear=not sizes and link != "step")
+    examples, wanted = _examples(x, y, sample_weight, link, classes, start, history)
     narrow = narrow_columns(examples.pieces[0], examples.width).all() and link != "step"
     chosen = model_dtype(dtype, [start.dtype if start else np.dtype("f4" if narrow else "f8")])
     all_sizes = (examples.width, *sizes, wanted.outputs)
@@ -102,18 +104,60 @@ def fit(
     design = Design(all_sizes, link, bool(bias), inner, alpha or 0.0, chosen)
     most = None if epochs is None else _count(epochs, "epochs")
     with closing(Progress(progress)) as log, np.errstate(all="ignore"):
-        task = Task(examples, wanted, design, float(l2), most, seed, log)
+        task = Task(examples, wanted, design, float(l2), most, seed, log, history=history)
         if start is not None:
             wanted = _continue(task, start, units)
         if sizes:
             outcome = network.learn(task, schedule)
         else:
-            outcome = perceptron.learn(task) if link == "step" else linear.learn(task)
-    model = _model(outcome, design, examples.inputs, wanted, alpha)
+            outcome = perceptron.learn(task) if link == "step" else stream.learn(task)
+        build = partial(_model, outcome, design, examples.inputs, wanted, alpha)
+        model, outcome = _in_dtype(build, task, outcome, is_given=dtype is not None)
+        if sizes and not outcome.trouble:  # each epoch's loss was summed while the weights moved
+            mean = precision.summed_loss(model, task) / examples.total_weight
+            log.losses[-1] = mean + outcome.penalty
     if outcome.trouble:
         warnings.warn(f"the fit did not converge: {outcome.trouble}", ConvergenceWarning, 2)
     losses = np.array(log.losses), np.array(outcome.validation_losses)
     return Fit(model, outcome.trouble is None, *losses)
+
+
+def _in_dtype(
+    build: Callable[[Any], Model], task: Task, outcome: Outcome, is_given: bool
+) -> tuple[Model, Outcome]:
+    """The model in the design's dtype, unless that is only a default and cannot hold it."""
+    double = build(np.float64)
+    if task.design.dtype == np.float64:
+        return double, outcome
+    try:
+        single = build(np.float32)
+    except ValueError:  # a weight is beyond its range
+        if is_given:
+            raise
+        return double, outcome
+    if precision.holds(single, double, task):
+        return single, outcome
+    if not is_given:
+        return double, outcome
+    lost = precision.summed_loss(single, task) - precision.summed_loss(double, task)
+    task.progress.losses[-1] += lost / task.examples.total_weight
+    trouble = "float32 has too few digits for this model. Pass dtype='float64'"
+    return single, outcome._replace(trouble=outcome.trouble or trouble)
+
+
+def _history(start: Model | None, is_linear: bool) -> History | None:
+    history = None if start is None else start._history
+    if not isinstance(history, str):  # FORGOTTEN
+        return history
+    lost = (
+        "start has no record of the rows that it was fitted on, which a model file or an estimator "
+        "does not keep. Pickle fit.model to resume a stream, or pass start=model.replace() to "
+        "begin from its weights alone"
+    )
+    if is_linear:
+        raise ValueError(lost)
+    warnings.warn(lost, UserWarning, 3)
+    return None
 
 
 def _count(value: Any, what: str) -> int:
@@ -186,25 +230,37 @@ def _known_classes(start: Model, classes: Any) -> Any:
 
 
 def _examples(
-    x: Any, y: Any, sample_weight: Any, link: str, classes: Any, start: Model | None
+    x: Any,
+    y: Any,
+    sample_weight: Any,
+    link: str,
+    classes: Any,
+    start: Model | None,
+    history: History | None,
 ) -> tuple[Examples, targets.Targets]:
     x, y, sample_weight = (
         v.compute() if library_of(v, ("dask",)) else v for v in (x, y, sample_weight)
     )
     y = y.toarray() if is_sparse(y) else y
+    given = {"x": unwrapped(x), "y": unwrapped(y), "sample_weight": unwrapped(sample_weight)}
+    _refuse_different_indexes(given)
+    x, y, sample_weight = given.values()
     inputs, pieces = read_rows(x, start._inputs if start else None)
-    for name, other in (("y", y), ("sample_weight", sample_weight)):
-        indexed = hasattr(x, "iloc") and hasattr(other, "iloc")
-        differs = indexed and len(x) == len(other) and not x.index.equals(other.index)
-        if differs and x.index.isin(other.index).all():
-            raise ValueError(
-                f"x and {name} have their index in different orders. Pass {name}.loc[x.index] "
-                f"to pair rows by label, or {name}.to_numpy() to pair them by position"
-            )
     count = sum(map(len, pieces))
     weights = targets.row_weights(sample_weight, count)
-    wanted = targets.read(y, link, count, weights, classes)
+    wanted = targets.read(y, link, count, weights, classes, history and history.target_names)
     return Examples(inputs, pieces, wanted.values, weights), wanted
+
+
+def _refuse_different_indexes(given: dict[str, Any]) -> None:
+    indexes = {name: value.index for name, value in given.items() if hasattr(value, "iloc")}
+    for (first, index), (name, other) in combinations(indexes.items(), 2):
+        if not index.equals(other):
+            raise ValueError(
+                f"{first} and {name} have different indexes, so their rows may not match. "
+                f"Pass {name}.to_numpy() to pair rows by position, or to pair them by label use "
+                f"{first}, {name} = {first}.align({name}, join='inner', axis=0)"
+            )
 
 
 def _continue(task: Task, start: Model, units: Sequence[Unit]) -> targets.Targets:
@@ -214,15 +270,20 @@ def _continue(task: Task, start: Model, units: Sequence[Unit]) -> targets.Target
             "Pass the same targets as before, or name every class in classes="
         )
     task.start = [np.column_stack([u.matrix, u.offsets]).astype(np.float64) for u in units]
-    task.scaling, task.experience = start.scaling, start._experience
+    task.scaling = start.scaling
     return task.targets._replace(keeps_axis=start._ending.keeps_axis)
 
 
 def _model(
-    outcome: Outcome, design: Design, inputs: Inputs, wanted: targets.Targets, alpha: float | None
+    outcome: Outcome,
+    design: Design,
+    inputs: Inputs,
+    wanted: targets.Targets,
+    alpha: float | None,
+    dtype: Any,
 ) -> Model:
     *hidden, last = outcome.layers
-    options: dict[str, Any] = {"dtype": design.dtype}
+    options: dict[str, Any] = {"dtype": dtype}
     units: list[Unit] = [
         Layer(layer[:, :-1], layer[:, -1], design.hidden, alpha=alpha, **options)
         for layer in hidden
@@ -239,5 +300,4 @@ def _model(
         model = Neuron(weights, last[0, -1], design.link, **options)
     if units:
         model = Network([*units, model], **naming)
-    vars(model)["_experience"] = outcome.experience
-    return model
+    return with_history(model, outcome.history)

@@ -7,15 +7,17 @@ refinement.
 
 import math
 from functools import partial
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from ..rows import Array
-from .algebra import dot
+from . import extremes
+from .algebra import Solve, dot
 from .curvature import SMALL
 from .objective import Objective
-from .quasi_newton import Descent
-from .task import Outcome, Task
+from .quasi_newton import Descent, Point
 
 MOST_PASSES = 3000
 # These are falls in the mean loss that the next step promises.
@@ -29,39 +31,65 @@ SEPARABLE = (
     "row right, but the size of its weights means nothing. Pass l2 > 0, such as l2=1"
 )
 UNBOUNDED = (
-    "some rows are perfectly separable from the rest (by a rare category or an extreme outlier, or "
+    "some rows are perfectly separable from the rest (by a rare category, or "
     "since an outcome never occurs), so a weight grows without end. Pass a larger l2, such as l2=1"
 )
 STALLED = "rounding hides the way to the optimum. Pass a larger l2, or drop extreme rows"
-SHIFTED = (
-    "this batch's classes come in very different shares from the earlier ones', and the summary of "
-    "those holds only near their own optimum. Shuffle the rows before cutting them into batches"
-)
 
 
-def learn(task: Task) -> Outcome:
-    objective = Objective(task)
-    parameters, trouble = _minimise(objective)
-    summary = objective.summary(parameters)
-    return Outcome(
-        [summary.layer], trouble or (SHIFTED if _has_shifted(objective) else None), summary
-    )
+class Solution(NamedTuple):
+    parameters: Array
+    trouble: str | None
+    point: Point  # the last that was evaluated
+    solve: Solve  # by about the Hessian there
+    ran_out: bool  # of epochs
 
 
-def _begin(objective: Objective) -> Descent:
+def minimise(objective: Objective, warm: bool = False) -> Solution:
+    """With `warm`, from the weights of the model that is continued."""
+    parameters, trouble, descent = _descend(objective, warm)
+    if warm and trouble == STALLED:  # they may saturate rows that they get wrong
+        objective.task.progress.losses.clear()
+        parameters, trouble, descent = _descend(objective, False)
+    ran_out = trouble not in (None, SEPARABLE, UNBOUNDED, STALLED)
+    if (
+        objective.link != "identity"
+        and trouble != SEPARABLE
+        and not (ran_out and objective.task.epochs)
+    ):
+        _refuse_swamped_columns(objective, descent.point)
+    return Solution(parameters, trouble, descent.point, descent.solve, ran_out)
+
+
+def _refuse_swamped_columns(objective: Objective, point: Point) -> None:
+    """A few huge cells can flatten the loss along their column, far from its optimum."""
+    task, examples = objective.task, objective.examples
+    own = task if examples is task.examples else task.on(examples)
+    columns, spread = extremes.wide_ranging(own, extremes.LINEAR_GAP), own.spread
+    for column, output, sign in product(columns, range(len(point.parameters)), (1, -1)):
+        nudge = np.zeros_like(point.parameters)
+        nudge[output, column] = sign * 1e-3 / spread.typical[column]
+        nudge[output, -1] = -nudge[output, column] * spread.centre[column] * objective.free[-1]
+        nudged = objective.at(point.parameters + objective.frame.standardised(nudge))
+        if nudged.loss < point.loss - 1e-8 * objective.weight:
+            extremes.refuse_furthest(examples, column, task.examples.count)
+
+
+def _begin(objective: Objective, warm: bool) -> Descent:
     task, curvature = objective.task, objective.curvature
+    curvature.latest = None
     diagonal = objective.balanced(curvature.diagonal(objective.level()))
-    thin = task.examples.count // max(8000, 500 * curvature.side)
-    if task.start:
+    thin = objective.examples.count // max(8000, 500 * curvature.side)
+    if warm:
         given = objective.frame.standardised(task.first_layer()) * objective.free
         given -= given.mean(axis=0) * (objective.link == "softmax")
         points = [objective.at(objective.resting), objective.at(given)]
         return objective.descent(min(points, key=lambda point: point.loss), diagonal)
-    samples = objective.link != "identity" and not task.examples.is_sparse
+    samples = objective.link != "identity" and not (objective.examples.is_sparse or objective.past)
     if thin < 4 or curvature.side > SMALL or not samples:
         return objective.descent(objective.at(objective.resting), diagonal)
     # Most of the way is found on a sample, held back by a ridge in case that is separable.
-    ridge = 4 * thin * objective.level().mean() / task.examples.count
+    ridge = 4 * thin * objective.level().mean() / objective.examples.count
     on_sample = partial(objective.at, thin=thin, ridge=ridge)
     rough = Descent(on_sample, on_sample(objective.resting), diagonal)
     resting_loss = rough.point.loss
@@ -80,11 +108,11 @@ def _begin(objective: Objective) -> Descent:
     return objective.descent(objective.at(objective.resting), diagonal)
 
 
-def _minimise(objective: Objective) -> tuple[Array, str | None]:
-    task, squares, descent = objective.task, objective.link == "identity", _begin(objective)
+def _descend(objective: Objective, warm: bool) -> tuple[Array, str | None, Descent]:
+    task, squares, descent = objective.task, objective.link == "identity", _begin(objective, warm)
     if not (np.isfinite(descent.point.loss) and np.isfinite(descent.point.gradient).all()):
         raise ValueError("y or sample_weight has values too large to square. Rescale them")
-    unit = objective.weight * (task.target_mean.sum() or 1 if objective.link == "exp" else 1)
+    unit = objective.weight * (task.pooled_target_mean.sum() or 1 if objective.link == "exp" else 1)
     may_separate = task.targets.certain and not task.l2 and not objective.past
     eager = objective.curvature.side <= SMALL and objective.passes_for_hessian() < 50
     eager |= objective.curvature.needed
@@ -96,7 +124,7 @@ def _minimise(objective: Objective) -> tuple[Array, str | None]:
         point = descent.point
         task.progress.record(point.loss / objective.weight, task.epochs)
         if may_separate and not point.errors:
-            return point.parameters, SEPARABLE
+            return point.parameters, SEPARABLE, descent
         # A fit that is nearly exact is judged against what is left of its loss.
         unit = max(abs(point.loss), 1e-8 * abs(first_loss)) if squares else unit
         # z cannot be computed more closely than this.
@@ -113,19 +141,20 @@ def _minimise(objective: Objective) -> tuple[Array, str | None]:
         step = descent.direction()
         promises.append(-dot(point.gradient, step))
         if not squares and promises[-1] < max(FLAT * unit, goal) and _is_long(step, objective):
-            return point.parameters, UNBOUNDED
+            return point.parameters, UNBOUNDED, descent
         if promises[-1] <= goal:
-            return point.parameters + step, None
+            return point.parameters + step, None, descent
         if squares and objective.curvature.condition < 1e4:  # 12 digits need no refining
             task.progress.record(max(point.loss - promises[-1] / 2, 0) / objective.weight)
-            return point.parameters + step, None
+            return point.parameters + step, None, descent
         if not descent.advance(step, 1e-12 * (abs(point.loss) + unit) + math.sqrt(blur * unit)):
-            return point.parameters, STALLED
+            return point.parameters, STALLED, descent
     task.progress.record(descent.point.loss / objective.weight)
-    return descent.point.parameters, (
-        f"the optimum was not reached in {len(task.progress.losses) - 1} passes. "
-        "Raise epochs, or pass a larger l2 if some columns are nearly collinear"
+    trouble = (
+        f"the optimum was not reached in {len(task.progress.losses) - 1} passes. Raise epochs, "
+        "fit the same rows again with start=fit.model, or pass a larger l2"
     )
+    return descent.point.parameters, trouble, descent
 
 
 def _is_slow(promises: list[float], goal: float, objective: Objective) -> bool:
@@ -142,18 +171,11 @@ def _is_slow(promises: list[float], goal: float, objective: Objective) -> bool:
 def _is_long(step: Array, objective: Objective) -> bool:
     """Whether the step changes some row's z by a large amount."""
     if objective.task.l2:  # which leaves only the bias free to grow
-        never = np.isin(objective.target_mean, (0, 1) if objective.link == "sigmoid" else 0).any()
+        never = np.isin(
+            objective.task.pooled_target_mean, (0, 1) if objective.link == "sigmoid" else 0
+        ).any()
         return bool(never and np.abs(step[:, -1]).max() > 0.2)
     if np.abs(step).max() < 1e-4:
         return False
-    change, weights = np.abs(objective.passes.scores(step)), objective.task.examples.weights
+    change, weights = np.abs(objective.passes.scores(step)), objective.examples.weights
     return bool((change if weights is None else change[weights > 0]).max() > 0.2)
-
-
-def _has_shifted(objective: Objective) -> bool:
-    """Whether some class's share differs from its earlier one, by much and beyond chance."""
-    task, past = objective.task, objective.past
-    if not (past and task.targets.certain):
-        return False
-    gap = np.abs(task.target_mean - past.target_mean).max()
-    return bool(gap > 0.3 and gap**2 * min(task.examples.count, past.rows) > 8)

@@ -103,8 +103,8 @@ class NativePasses(Passes):
         if self.examples.is_sparse:
             return super().spread()
         width = self.examples.width
-        totals = self._totals("spread", 3 * self._row_step, width).reshape(-1, 3, self._row_step)
-        return np.vstack([totals[:, :2, :width].sum(axis=0), totals[:, 2, :width].max(axis=0)])
+        totals = self._totals("spread", 5 * self._row_step, width).reshape(-1, 5, self._row_step)
+        return np.vstack([totals[:, :4, :width].sum(axis=0), totals[:, 4, :width].max(axis=0)])
 
     def gradient(self, thin: int = 1) -> tuple[list[Array], float, float]:
         if self.multiplies_directly:

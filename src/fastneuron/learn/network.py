@@ -8,7 +8,9 @@ import numpy as np
 
 from ..rows import Array
 from ..scaling import Scaling
-from .examples import Examples, Frame, Moments
+from . import extremes
+from .examples import Examples
+from .moments import Frame, Moments
 from .passes import Adam
 from .task import Outcome, Task, passes_for
 
@@ -16,6 +18,11 @@ RATE_CUTS = 2  # a plateau divides the learning rate by 4, and the one after the
 LEAST_PATIENCE = 150  # steps
 SOLVED = 0.01  # a standardised loss that no fresh start needs to beat
 RESTART_WORK = 3e8  # nanoseconds, estimated
+LEARNT = 0.999  # of the best constant's loss
+NOTHING_LEARNT = (
+    "the network is no better than a constant. Pass fewer hidden layers, a lower learning_rate "
+    "or a smaller l2, unless x says nothing about y"
+)
 
 
 class Schedule(NamedTuple):
@@ -26,9 +33,8 @@ class Schedule(NamedTuple):
 
 
 class Momentum(NamedTuple):
-    """What has been seen, and where Adam had got to."""
+    """The targets so far, and where Adam had got to."""
 
-    moments: Moments
     targets: Moments
     mean: Array
     square: Array
@@ -45,35 +51,44 @@ class Attempt(NamedTuple):
 
 
 def learn(task: Task, schedule: Schedule) -> Outcome:
+    extremes.refuse_extreme_cells(task, task.examples, extremes.NETWORK_GAP)
     trainer = Trainer(task, schedule)
     best = trainer.attempt()
     # A very small network can be stuck by an unlucky start, and is cheap to start again.
     spent = cost = best.adam.steps * trainer.step_nanoseconds
     may_restart = not (task.start or schedule.held_out) and len(trainer.passes.parameters) <= 1024
-    while may_restart and best.loss > SOLVED and not best.trouble and spent + cost < RESTART_WORK:
+    may_restart &= best.trouble in (None, NOTHING_LEARNT)
+    while may_restart and best.loss > SOLVED and spent + cost < RESTART_WORK:
         other = trainer.attempt()
         spent += other.adam.steps * trainer.step_nanoseconds
-        best = other if other.loss < 0.9 * best.loss and not other.trouble else best
+        if not other.trouble and (best.trouble or other.loss < 0.9 * best.loss):
+            best = other
     task.progress.losses = best.losses
     layers = [layer.astype(np.float64) for layer in trainer.passes.layers(best.parameters)]
     layers[-1] *= trainer.targets.scale[:, None]
     layers[-1][:, -1] += trainer.targets.centre
-    momentum = Momentum(
-        task.moments, trainer.target_moments, best.adam.mean, best.adam.square, best.adam.steps
-    )
-    return Outcome(layers, best.trouble, momentum, trainer.scaling, tuple(best.validation_losses))
+    adam = best.adam
+    history = task.with_state(Momentum(trainer.target_moments, adam.mean, adam.square, adam.steps))
+    trainer.passes.parameters[:] = best.parameters
+    reported = tuple(best.validation_losses), trainer.penalty() * trainer.shown
+    return Outcome(layers, best.trouble, history, trainer.scaling, *reported)
 
 
 def _input_scaling(task: Task) -> Scaling | None:
     moments = task.moments  # which checks x, so it is needed in any case
-    if task.start and not isinstance(task.experience, Momentum):
+    if task.start and not task.history:
         return task.scaling
     # Centring makes sparse rows dense, so it is kept for inputs that could not be learned without.
     far = moments.mean**2 > 4 * moments.variance if task.examples.is_sparse else np.True_
     centre, scale = moments.frame(far & task.design.has_bias, task.resolution)
     # An input that is rarely used would otherwise be huge whenever it is.
     scale = np.maximum(scale, np.sqrt(scale * moments.reach) / 2)
-    return Scaling(*Frame(centre, scale).without_zeros())
+    if not task.history:  # a few far values would otherwise squeeze the rest together
+        typical, reach = task.spread.typical, moments.reach
+        capped = np.minimum(scale, np.maximum(4 * typical, reach / 50))
+        scale = np.where(reach > 60 * typical, capped, scale)
+    # Training subtracts the mean in the model's dtype, so the model must subtract the same.
+    return Scaling(*Frame(centre.astype(task.design.dtype), scale).without_zeros())
 
 
 def _target_moments(task: Task) -> Moments:
@@ -82,7 +97,7 @@ def _target_moments(task: Task) -> Moments:
         return Moments(1, mean * 0, mean * 0 + 1, mean * 0)
     variance = np.average((examples.targets - mean) ** 2, axis=0, weights=examples.weights)
     own = Moments(examples.total_weight, mean, variance, mean * 0)
-    return task.experience.targets.pooled(own) if isinstance(task.experience, Momentum) else own
+    return task.history.state.targets.pooled(own) if task.history else own
 
 
 class Trainer:
@@ -122,6 +137,7 @@ class Trainer:
         work = len(self.passes.parameters) * (self.batch_rows / 10 + 1)
         self.step_nanoseconds = 1000 + work + 8000 / self.epoch_steps
         self.floor, self.unit = self._loss_range()
+        self.shown = float(np.mean(self.targets.scale**2))  # losses are reported in y's own units
 
     def _loss_range(self) -> tuple[float, float]:
         """The mean loss of a perfect model, and the size of an ordinary one's excess over it."""
@@ -148,23 +164,20 @@ class Trainer:
             bound = math.sqrt(6 / (inputs + outputs))
             layers.append(task.rng.uniform(-bound, bound, (outputs, inputs + 1)))
             layers[-1][:, -1] *= task.design.has_bias
-        layers[-1][:, -1] = task.resting_bias() - targets.centre
+        layers[-1][:, -1] = task.resting_bias(task.target_mean) - targets.centre
         # An input that never varies teaches nothing, so it must do nothing.
         layers[0][:, :-1] *= task.moments.frame(task.design.has_bias, task.resolution).scale > 0
         return layers
 
     def _fresh_adam(self) -> Adam:
-        size, earlier = len(self.passes.parameters), self.task.experience
+        size, history = len(self.passes.parameters), self.task.history
         adam = Adam(
             self.passes.zeros(size), self.passes.zeros(size), 0, self.decay, self.batch_rows
         )
-        alike = isinstance(earlier, Momentum) and earlier.mean.dtype == adam.mean.dtype
-        if alike and np.isfinite(earlier.square).all():
-            adam.mean[:], adam.square[:], adam.steps = (
-                earlier.mean,
-                earlier.square,
-                earlier.steps,
-            )
+        if history and history.state.mean.dtype == adam.mean.dtype:
+            _, mean, square, steps = history.state
+            if np.isfinite(square).all():
+                adam.mean[:], adam.square[:], adam.steps = mean, square, steps
         return adam
 
     def attempt(self) -> Attempt:
@@ -175,7 +188,6 @@ class Trainer:
         epochs = task.epochs or max(1000, 20_000 // self.epoch_steps)
         pace = min(rate / 0.001, 1)  # less is expected of a slow learner
         patience = max(schedule.patience, math.ceil(LEAST_PATIENCE / self.epoch_steps))
-        shown = float(np.mean(self.targets.scale**2))  # losses are reported in y's own units
         losses = task.progress.losses = []
         held_losses: list[float] = []
         kept, least, mark, waited, cuts = passes.parameters.copy(), np.inf, np.inf, 0, 0
@@ -185,14 +197,14 @@ class Trainer:
         )
         for _ in range(epochs):
             task.rng.shuffle(order)
-            loss = passes.descend(order, adam, rate)[0] / self.weight + self._penalty()
+            loss = passes.descend(order, adam, rate)[0] / self.weight + self.penalty()
             if not (math.isfinite(loss) and np.isfinite(passes.parameters).all()):
                 trouble = f"the loss overflowed. Pass a learning_rate below {rate:g}"
                 break
-            task.progress.record(loss * shown, task.epochs)
+            task.progress.record(loss * self.shown, task.epochs)
             if len(self.held):
                 loss = passes.descend(self.held, adam, 0.0)[0] / self.held_weight
-                held_losses.append(loss * shown)
+                held_losses.append(loss * self.shown)
             loss = (loss - self.floor) / self.unit
             if loss < least or not len(self.held):
                 kept[:], least = passes.parameters, loss
@@ -204,21 +216,24 @@ class Trainer:
                 break
             elif waited >= patience:
                 rate, cuts, waited = rate / 4, cuts + 1, 0
-        hasty = (schedule.learning_rate or 0) > 0.03
-        if hasty and not trouble and least > 0.99 * self._resting_loss(adam):
-            trouble = "the network is no better than a constant. Pass a lower learning_rate"
+        if not trouble:
+            self.passes.parameters[:] = kept
+            if self._excess_loss(adam) > LEARNT * (constant := self._resting_loss(adam)):
+                trouble = NOTHING_LEARNT if constant > 1e-12 else None
         return Attempt(least, kept, adam, trouble, losses, held_losses)
+
+    def _excess_loss(self, adam: Adam) -> float:
+        mean = self.passes.descend(self.rows, adam, 0.0)[0] / self.weight
+        return float(mean - self.floor) / self.unit
 
     def _resting_loss(self, adam: Adam) -> float:
         *hidden, last = (layer * 0 for layer in self.passes.layers(self.passes.parameters))
-        last[:, -1] = (self.task.resting_bias() - self.targets.centre) / self.targets.scale
+        bias = self.task.resting_bias(self.task.target_mean)
+        last[:, -1] = (bias - self.targets.centre) / self.targets.scale
         self.passes.load(*hidden, last)
-        return (
-            float(self.passes.descend(self.rows, adam, 0.0)[0] / self.weight - self.floor)
-            / self.unit
-        )
+        return self._excess_loss(adam)
 
-    def _penalty(self) -> float:
+    def penalty(self) -> float:
         if not self.decay:
             return 0.0
         weights = (weights for weights, _ in self.passes.views(self.passes.parameters))

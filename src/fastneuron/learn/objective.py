@@ -1,63 +1,68 @@
 """A linear model's objective, Σ weight · loss + l2/2 · ‖w‖², over standardised inputs."""
 
+import copy
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from .. import backend
 from ..rows import Array
+from ..steps import Apply, Dense, Prepare, Step
 from .algebra import Solve, dot
 from .curvature import Curvature
-from .examples import Frame, Moments
+from .examples import DOUBLE, Examples
+from .moments import Frame
 from .quasi_newton import Descent, Point
 from .task import Task, passes_for
 
-MOST_REMEMBERED = 1 << 20  # cells of the Hessian
 
+class Quadratic(NamedTuple):
+    """The loss of rows that are no longer held, around the weights that they led to."""
 
-class Summary(NamedTuple):
-    """The loss of earlier batches, as a quadratic around the weights that they led to."""
-
-    moments: Moments
-    rows: int
-    target_mean: Array
     frame: Frame
     layer: Array  # in the inputs' own units
+    loss: float
     gradient: Array  # this and the Hessian are in the frame
-    hessian: Array | float  # a multiple of the identity where the matrices are too large
+    hessian: Array
 
 
 class Objective:
-    def __init__(self, task: Task) -> None:
+    """Over the examples, which may be more than the task's own, and a summary of earlier rows."""
+
+    def __init__(self, task: Task, examples: Examples, past: Quadratic | None = None) -> None:
         self.task, self.link, self.weight = task, task.design.link, task.moments.weight
         centre, scale = task.moments.frame(task.design.has_bias, task.resolution)
         # Counting the penalty in an input's scale keeps the Hessian's diagonal even.
         scale = np.where(scale, np.hypot(scale, (task.l2 / self.weight) ** 0.5), 0)
         self.frame = frame = Frame(centre, scale)
-        self.passes = passes_for(task.examples, frame, task.design._replace(dtype=np.dtype(float)))
         self.free = np.append(frame.scale > 0, task.design.has_bias)
         # A penalty holds the other parameters at 0, and keeps the Hessian regular.
         self.penalty = np.where(self.free, np.append(task.l2 * frame.gain**2, 0), self.weight)
+        self.resting = np.zeros((task.targets.outputs, len(self.free)))
+        self.resting[:, -1] = task.resting_bias(task.pooled_target_mean)
+        self._use(examples, past)
+
+    def _use(self, examples: Examples, past: Quadratic | None) -> None:
+        task, frame = self.task, self.frame
+        self.examples, self.past = examples, past
+        self.passes = passes_for(examples, frame, task.design._replace(dtype=DOUBLE))
         noise = np.append(task.resolution * np.hypot(frame.centre * frame.gain, 1), 0)
         self.curvature = Curvature(self.passes, self.penalty, self.free, noise * self.weight**0.5)
-        self.resting = np.zeros((task.targets.outputs, len(self.free)))
-        self.resting[:, -1] = task.resting_bias()
-        self.past = task.experience if isinstance(task.experience, Summary) else None
-        self.target_mean = task.target_mean
-        if self.past:
-            share = self.past.moments.weight / self.weight
-            self.target_mean = self.target_mean + share * (self.past.target_mean - self.target_mean)
-            self.anchor = frame.standardised(self.past.layer) * self.free
-            self.past_gradient = frame.from_frame(self.past.frame, self.past.gradient)
-            self.curvature.earlier = self._in_frame(self.past)
+        if past:
+            self.anchor = frame.standardised(past.layer) * self.free
+            self.past_gradient = frame.from_frame(past.frame, past.gradient)
+            matrices = past.hessian
+            for _ in range(2):
+                rows = frame.from_frame(past.frame, matrices.reshape(-1, len(self.free)))
+                matrices = (rows * self.free).reshape(matrices.shape).transpose(0, 2, 1)
+            self.curvature.earlier = matrices
 
-    def _in_frame(self, past: Summary) -> Array | float:
-        if isinstance(past.hessian, float):
-            return past.hessian
-        matrices = past.hessian
-        for _ in range(2):
-            rows = self.frame.from_frame(past.frame, matrices.reshape(-1, len(self.free)))
-            matrices = (rows * self.free).reshape(matrices.shape).transpose(0, 2, 1)
-        return matrices
+    def over(self, examples: Examples) -> "Objective":
+        """In the same frame, over these rows alone."""
+        other = copy.copy(self)
+        other._use(examples, None)
+        return other
 
     def at(self, parameters: Array, thin: int = 1, ridge: float = 0.0) -> Point:
         self.passes.load(parameters)
@@ -68,16 +73,40 @@ class Objective:
         if ridge:
             gradient += ridge * (moved := parameters - self.resting)
             loss += ridge * dot(moved, moved) / 2
-        if self.past:
-            moved, earlier = parameters - self.anchor, self.curvature.earlier
-            if isinstance(earlier, float):
-                pull = earlier * moved
-            else:
-                by_group = moved.reshape(len(earlier), -1, earlier.shape[1])
-                pull = (by_group @ earlier).reshape(moved.shape)
+        if self.past and (earlier := self.curvature.earlier) is not None:
+            moved = parameters - self.anchor
+            by_group = moved.reshape(len(earlier), -1, earlier.shape[1])
+            pull = (by_group @ earlier).reshape(moved.shape)
             gradient += self.past_gradient + pull
-            loss += dot(self.past_gradient + pull / 2, moved)
+            loss += self.past.loss + dot(self.past_gradient + pull / 2, moved)
         return Point(parameters, loss, gradient * self.free, errors)
+
+    def without_penalty(self, point: Point) -> tuple[float, Array]:
+        """The point's loss and gradient."""
+        pull = self.penalty * point.parameters
+        return point.loss - dot(pull, point.parameters) / 2, point.gradient - pull
+
+    def hessian(self, parameters: Array) -> Array:
+        """Without the penalty, shaped (groups, side, side)."""
+        self.passes.load(parameters)
+        own, earlier = self.curvature.exact(), self.curvature.earlier
+        return own if earlier is None else own + earlier
+
+    def squared_scores(self, layers: Array) -> Iterator[Array]:
+        """Each row's z² through these standardised layers, added up, a block of rows at a time."""
+        (count, outputs, _), centre = layers.shape, self.frame.centre
+        layer, steps = layers.reshape(count * outputs, -1), list[Step]()
+        if self.examples.is_sparse:
+            layer = self.frame.original(layer)
+        else:
+            layer = layer * np.append(self.frame.gain, 1)
+            steps.append(Prepare.centring(centre))
+        total = Dense(np.tile(np.eye(outputs), count), np.zeros(outputs))
+        steps += [Dense(layer[:, :-1], layer[:, -1]), Apply("square"), total]
+        program = backend.build(backend.current, steps, DOUBLE)
+        for piece, _, _ in self.examples.parts(1 + (1 << 17) // outputs):
+            program.run(piece, result := np.empty((len(piece), outputs)))
+            yield result
 
     def descent(self, point: Point, solve: Solve) -> Descent:
         return Descent(self.at, point, solve, quadratic=self.link == "identity")
@@ -86,7 +115,7 @@ class Objective:
         """Each output's summed second derivative while the weights are 0."""
         z, one = self.resting[:, -1][None], np.ones(1)
         bends = [self.passes.bend(z, (k, k), one)[0] for k in range(z.shape[1])]
-        return np.array([bend * self.task.examples.total_weight for bend in bends])
+        return np.array([bend * self.examples.total_weight for bend in bends])
 
     def factor(self, parameters: Array, thin: int = 1, ridge: float = 0.0) -> Solve:
         self.passes.load(parameters)
@@ -102,21 +131,9 @@ class Objective:
         return self.curvature.nanoseconds() / self.pass_nanoseconds()
 
     def pass_nanoseconds(self) -> float:
-        examples, outputs = self.task.examples, len(self.resting)
+        examples, outputs = self.examples, len(self.resting)
         if examples.is_sparse:
             cells = examples.matrix.nnz * (1 + outputs) + 30 * examples.count * outputs
         else:
             cells = examples.count * (examples.width * (0.12 + 0.02 * outputs) + 3 * outputs)
         return float(1e5 + cells + 30 * self.resting.size)
-
-    def summary(self, parameters: Array) -> Summary:
-        latest, earlier = self.curvature.latest, self.curvature.earlier
-        hessian = earlier + float(self.level().mean())
-        if latest is not None and (
-            np.ndim(earlier) or (not earlier and latest.size <= MOST_REMEMBERED)
-        ):
-            hessian = latest + earlier
-        layer = self.frame.original(parameters)
-        rows = self.task.examples.count + (self.past.rows if self.past else 0)
-        seen = self.task.moments, rows, self.target_mean
-        return Summary(*seen, self.frame, layer, -self.penalty * parameters, hessian)

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..rows import Array, dense
-from .examples import DOUBLE, Examples, Frame
+from .examples import DOUBLE, Examples, or_ones
+from .moments import Frame
 
 MARGIN = 0.01  # a perceptron's row must be right by this much, so that rounding cannot undo it
 
@@ -84,18 +85,24 @@ class Passes:
         return rows
 
     def spread(self) -> Array:
-        """Each input's weighted sum, weighted sum of squares and largest magnitude."""
-        examples = self.examples
+        """For each input: its weighted sum and sum of squares, and then of the values that are
+        not 0 and have a weight, their count, the sum of their binary exponents, and the largest.
+        """
+        examples, totals = self.examples, np.zeros((5, self.examples.width))
         if examples.is_sparse:  # for which the centre is its offset, and the gain 1
-            x, weights = examples.matrix, _or_ones(examples.weights, examples.count)
-            largest = np.zeros(examples.width)
-            np.maximum.at(largest, x.indices, np.abs(x.data))
-            return np.array([weights @ x, weights @ x.power(2), largest])
-        totals = np.zeros((3, examples.width))
+            x, weights = examples.matrix, or_ones(examples.weights, examples.count)
+            totals[:2] = weights @ x, weights @ x.power(2)
+            sizes = np.abs(x.data) * np.repeat(weights > 0, np.diff(x.indptr))
+            totals[2] = np.bincount(x.indices, sizes > 0, examples.width)
+            totals[3] = np.bincount(x.indices, _exponents(sizes), examples.width)
+            np.maximum.at(totals[4], x.indices, sizes)
+            return totals
         for x, _, weights in examples.blocks():
             x = self.standardised(x)[:, :-1]
             totals[:2] += weights @ x, weights @ (x * x)
-            totals[2] = np.maximum(totals[2], np.abs(x).max(axis=0))
+            sizes = np.abs(x[weights > 0])
+            totals[2:4] += (sizes > 0).sum(axis=0), _exponents(sizes).sum(axis=0)
+            totals[4] = np.maximum(totals[4], sizes.max(axis=0, initial=0))
         return totals
 
     def scores(self, layer: Array) -> Array:
@@ -140,8 +147,10 @@ class Passes:
         """The summed loss's gradient, that loss, and the count of misclassified rows."""
         examples, layers = self.examples, self.layers(self.parameters)
         if self.multiplies_directly:
-            weights = _or_ones(examples.weights, examples.count)
-            slopes, *tally = self._loss(self.scores(layers[0]), examples.targets, weights)
+            weights = or_ones(examples.weights, examples.count)
+            slopes, *tally = loss_and_slopes(
+                self.design.link, self.scores(layers[0]), examples.targets, weights
+            )
             return [self.sums(slopes)], tally[0], tally[1]
         totals, loss, errors = [np.zeros(layer.shape) for layer in layers], 0.0, 0.0
         for block in examples.blocks():
@@ -178,6 +187,23 @@ class Passes:
                 total, filled = np.add(total, square, out=square), 0
         return -total if pair and pair[0] != pair[1] else total
 
+    def softmax_curvature(self) -> Array:
+        """Every block of a softmax's Hessian at once, shaped (class, input, class, input)."""
+        [layer], examples = self.layers(self.parameters), self.examples
+        total = np.zeros((layer.size, layer.size))
+        for piece, _, weights in examples.parts(256 + layer.size // 4):
+            rows = self.standardised(dense(piece, DOUBLE))
+            shares = mean_and_weights("softmax", rows @ layer.T)[0]
+            shares *= np.sqrt(or_ones(weights, len(rows)))[:, None]
+            products = (shares[:, :, None] * rows[:, None]).reshape(len(rows), -1)
+            total -= products.T @ products
+        # A class's own block is minus the sum of the others, which avoids cancelling.
+        blocks = total.reshape(layer.shape * 2)
+        own = np.einsum("kikj->kij", blocks)
+        own[:] = 0
+        own[:] = -blocks.sum(axis=2)
+        return blocks
+
     def bend(self, z: Array, pair: tuple[int, int], weights: Array) -> Array:
         """Each row's second derivative of the loss."""
         if self.design.link == "identity":
@@ -190,7 +216,7 @@ class Passes:
     def descend(self, order: Array, adam: Adam, rate: float) -> tuple[float, float]:
         """Take Adam steps over these rows, unless the rate is 0. Returns their loss and errors."""
         [(piece, targets, weights)] = self.examples.parts()
-        weights, loss, errors = _or_ones(weights, len(targets)), 0.0, 0.0
+        weights, loss, errors = or_ones(weights, len(targets)), 0.0, 0.0
         for start in range(0, len(order), adam.batch_rows):
             rows = order[start : start + adam.batch_rows]
             x = np.concatenate([dense(piece[i : i + 1], DOUBLE) for i in rows])
@@ -204,7 +230,7 @@ class Passes:
     def correct(self, first_rows: Array, run: int) -> tuple[float, float]:
         """The perceptron rule on a run from each row. Returns the mistakes' weight and count."""
         [(piece, targets, weights)], [layer] = self.examples.parts(), self.layers(self.parameters)
-        weights, wrong = _or_ones(weights, len(targets)), []
+        weights, wrong = or_ones(weights, len(targets)), []
         for i in (i for first in first_rows for i in range(first, min(first + run, len(piece)))):
             row, right = self.standardised(dense(piece[i : i + 1], DOUBLE))[0], int(targets[i, 0])
             row[-1] = self.design.has_bias
@@ -222,23 +248,6 @@ class Passes:
         self.load(layer)
         return sum(wrong), len(wrong)
 
-    def _loss(self, z: Array, targets: Array, weights: Array) -> tuple[Array, float, float]:
-        link, weights = self.design.link, weights[:, None]
-        z = np.where(weights > 0, z, 0)
-        if link == "softmax":
-            targets = targets == np.arange(z.shape[1])
-        if link == "identity":
-            slopes = z - targets
-            terms = slopes**2 / 2
-        else:
-            log_y = _log_output(link, z)
-            y = np.exp(log_y)
-            slopes, terms = y - targets, -log_y * targets
-            if link != "softmax":
-                terms += y if link == "exp" else (1 - targets) * np.logaddexp(0, z)
-        wrong = ((np.abs(slopes) >= 0.5) & (weights > 0)).any(axis=1)
-        return weights * slopes, float(np.sum(weights * terms)), float(wrong.sum())
-
     def _backpropagate(
         self, layers: list[Array], x: Array, targets: Array, weights: Array
     ) -> tuple[list[Array], float, float]:
@@ -246,7 +255,9 @@ class Passes:
         for layer in layers[:-1]:
             sums.append(inputs[-1] @ layer.T)
             inputs.append(np.column_stack([self._activate(sums[-1]), np.ones(len(x))]))
-        slopes, loss, errors = self._loss(inputs[-1] @ layers[-1].T, targets, weights)
+        slopes, loss, errors = loss_and_slopes(
+            self.design.link, inputs[-1] @ layers[-1].T, targets, weights
+        )
         gradients = [slopes.T @ inputs.pop()]
         for layer, z in zip(layers[:0:-1], sums[::-1], strict=True):
             rise = (self._activate(z + 1e-6) - self._activate(z - 1e-6)) / 2e-6
@@ -273,8 +284,36 @@ class Passes:
         self.parameters -= rate * adam.mean / (np.sqrt(adam.square) + 1e-8)
 
 
-def _or_ones(weights: Array | None, count: int) -> Array:
-    return np.ones(count) if weights is None else weights
+def loss_and_slopes(
+    link: str, z: Array, targets: Array, weights: Array
+) -> tuple[Array, float, float]:
+    """The loss's slope for each z, its sum, and the count of misclassified rows."""
+    weights = weights[:, None]
+    z = np.where(weights > 0, z, 0)
+    if link == "softmax":
+        targets = targets == np.arange(z.shape[1])
+    if link == "identity":
+        slopes = z - targets
+        terms = slopes**2 / 2
+    else:
+        log_y = _log_output(link, z)
+        y = np.exp(log_y)
+        slopes, terms = y - targets, -log_y * targets
+        if link != "softmax":
+            terms += y if link == "exp" else (1 - targets) * np.logaddexp(0, z)
+    wrong = ((np.abs(slopes) >= 0.5) & (weights > 0)).any(axis=1)
+    return weights * slopes, float(np.sum(weights * terms)), float(wrong.sum())
+
+
+def mean_and_weights(link: str, z: Array) -> tuple[Array, Array]:
+    """A likelihood's outputs, and the Hessian's weight of each row for each output alone."""
+    mean = np.exp(_log_output(link, z))
+    return mean, mean if link == "exp" else mean * (1 - mean)
+
+
+def _exponents(sizes: Array) -> Array:
+    exponents: Array = np.frexp(sizes)[1] - (sizes > 0)
+    return exponents
 
 
 def _log_output(link: str, z: Array) -> Array:

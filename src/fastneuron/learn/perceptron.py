@@ -1,21 +1,17 @@
 """The perceptron rule, on standardised inputs."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from . import linear
-from .examples import Examples, Moments
+from . import extremes, linear
+from .examples import Examples
+from .objective import Objective
 from .task import Outcome, Progress, Task, passes_for
 
 DEFAULT_EPOCHS = 100
 RUN = 16  # rows of a large table are shuffled in runs, since single ones would miss the cache
 REMEDY = "Use sigmoid or softmax, or a network with hidden=(...)"
-
-
-class Seen(NamedTuple):
-    moments: Moments
 
 
 def learn(task: Task) -> Outcome:
@@ -31,7 +27,7 @@ def learn(task: Task) -> Outcome:
         passes.load(frame.standardised(task.first_layer()))
     run = RUN if examples.count >= 256 * RUN else 1
     firsts = np.arange(0, examples.count, run, dtype=np.int64)
-    epochs, seen = task.epochs or DEFAULT_EPOCHS, Seen(task.moments)
+    epochs, seen = task.epochs or DEFAULT_EPOCHS, task.with_state(None)
     average = np.zeros_like(passes.parameters)
     for epoch in range(1, epochs + 1):
         wrong_weight, mistakes = passes.correct(task.rng.permutation(firsts), run)
@@ -47,14 +43,14 @@ def learn(task: Task) -> Outcome:
     if task.epochs is None:
         # A narrow gap can take the rule millions of epochs. The likelihood finds any gap quickly.
         design = task.design._replace(link="softmax" if outputs > 1 else "sigmoid")
-        fresh = replace(task, design=design, progress=Progress(False), start=[], experience=None)
-        outcome = linear.learn(fresh)
+        fresh = replace(task, design=design, progress=Progress(False), start=[], history=None)
+        extremes.refuse_extreme_cells(fresh, fresh.examples, extremes.LINEAR_GAP)
+        objective = Objective(fresh, fresh.examples)
+        outcome = linear.minimise(objective)
         if outcome.trouble == linear.SEPARABLE:
             task.progress.record(0.0)
-            return Outcome(outcome.layers, None, seen)
+            return Outcome([objective.frame.original(outcome.parameters)], None, seen)
         trouble = (
             f"the classes are not linearly separable, so no perceptron is always right. {REMEDY}"
-            if outcome.trouble is None
-            else f"the classes are not linearly separable, or an outlier hides the gap. {REMEDY}"
         )
     return Outcome([frame.original(*passes.layers(average))], trouble, seen)

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..checks import distinct_names, is_masked, is_real, real_array
+from ..checks import as_array, distinct_names, is_masked, is_real, real_array
 from ..inputs.arrays import converted
-from ..rows import Array
+from ..inputs.names import column_names, positions
+from ..rows import Array, Inputs
 
 MOST_CLASSES = 10_000
 
@@ -18,6 +19,7 @@ class Targets(NamedTuple):
     keeps_axis: bool
     classes: Any = None
     certain: bool = False  # each target is a class, rather than an amount or a share
+    names: tuple[Any, ...] | None = None  # of several targets
 
 
 class Unnamed(NamedTuple):
@@ -63,7 +65,20 @@ def row_weights(sample_weight: Any, count: int) -> Array | None:
     return weights
 
 
-def read(y: Any, activation: str, count: int, weights: Array | None, classes: Any) -> Targets:
+def read(
+    y: Any, activation: str, count: int, weights: Array | None, classes: Any, known: Any = None
+) -> Targets:
+    """Several targets are put in the order of the `known` names, where they have names too."""
+    wanted, names = _read(y, activation, count, weights, classes), column_names(y)
+    if not names or len(names) < 2 or len(names) != wanted.values.shape[1]:
+        return wanted
+    if not known or tuple(names) == known or len(names) != len(known):
+        return wanted._replace(names=tuple(names))
+    places = positions(names, Inputs(len(known), wanted.values.dtype, known), "y")
+    return wanted._replace(values=np.ascontiguousarray(wanted.values[:, places]), names=known)
+
+
+def _read(y: Any, activation: str, count: int, weights: Array | None, classes: Any) -> Targets:
     if activation in ("identity", "exp"):
         if classes is not None:
             raise ValueError(f"a fit with {activation} is a regression, so leave out classes")
@@ -100,7 +115,7 @@ def _label_array(y: Any) -> Array:
         return np.fromiter(y, object)
     if is_masked(y):
         refuse(y.mask, y, "y must have no missing label", "Drop that row")
-    labels = np.asarray(y)
+    labels = as_array(y)
     # NumPy would turn the 1 of [1, "a"] into text.
     return (
         np.array(y, object) if isinstance(y, list | tuple) and labels.dtype.kind == "U" else labels

@@ -3,7 +3,7 @@
 import sys
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,7 +12,8 @@ import numpy as np
 from .. import backend
 from ..rows import Array
 from ..scaling import Scaling
-from .examples import Examples, Frame, Moments, narrow_columns
+from .examples import Examples, narrow_columns
+from .moments import Frame, Moments, Spread
 from .passes import Design, Passes
 from .targets import Targets
 
@@ -44,12 +45,24 @@ class Progress:
             self._bar.close()
 
 
+class History(NamedTuple):
+    """What a later fit needs to continue. The first four are of all the rows so far."""
+
+    rows: int
+    moments: Moments
+    target_mean: Array
+    resolution: Array
+    target_names: tuple[Any, ...] | None
+    state: Any  # the solver's own
+
+
 class Outcome(NamedTuple):
     layers: list[Array]  # each shaped (outputs, inputs + 1), with the bias last
     trouble: str | None  # why the fit did not converge, and the remedy
-    experience: Any  # what a later fit needs to continue
+    history: History
     scaling: Scaling | None = None
     validation_losses: tuple[float, ...] = ()
+    penalty: float = 0.0  # a network's, over the rows' total weight
 
 
 @dataclass
@@ -64,7 +77,22 @@ class Task:
     # Of the model that is continued, if any.
     start: list[Array] = field(default_factory=list)
     scaling: Scaling | None = None
-    experience: Any = None
+    history: History | None = None
+
+    def on(self, examples: Examples) -> "Task":
+        """The same work on other rows, with no earlier ones."""
+        return replace(self, examples=examples, history=None)
+
+    def with_state(self, state: Any) -> History:
+        seen = self.rows_seen, self.moments, self.pooled_target_mean, self.resolution
+        names = self.targets.names or (self.history.target_names if self.history else None)
+        return History(*seen, names, state)
+
+    @cached_property
+    def rows_seen(self) -> int:
+        weights = self.examples.weights
+        own = self.examples.count if weights is None else int(np.count_nonzero(weights))
+        return own + (self.history.rows if self.history else 0)
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -73,27 +101,39 @@ class Task:
     @cached_property
     def resolution(self) -> Array:
         """Each input's relative rounding error. A float64 may have been through several steps."""
-        return np.where(
-            narrow_columns(self.examples.pieces[0], self.examples.width), 2.0**-23, 2.0**-48
-        )
+        narrow = narrow_columns(self.examples.pieces[0], self.examples.width)
+        return np.where(narrow, 2.0**-23, self.history.resolution if self.history else 2.0**-48)
 
     @cached_property
-    def moments(self) -> Moments:
-        """Of these rows and of any that the continued model has seen. Checks that x is finite."""
-        examples, weight = self.examples, self.examples.total_weight
+    def spread(self) -> Spread:
+        """Checks that x is finite."""
+        examples = self.examples
         # Squares about a typical row keep the digits of a column such as a timestamp.
         near = examples.offset if examples.is_sparse else examples.typical_row()
         frame, design = Frame(near, np.ones_like(near)), Design((examples.width, 1), "identity")
-        total, squares, reach = passes_for(examples, frame, design).spread()
+        total, squares, count, exponents, reach = passes_for(examples, frame, design).spread()
         if not np.isfinite(squares).all():
             examples.refuse_non_finite()
         if not self.l2 and ((reach > 0) & (reach < 1e-150)).any():
             raise ValueError("x has a column too small to square in float64. Rescale it")
+        return Spread(near, total, squares, np.exp2(exponents / np.maximum(count, 1)), reach)
+
+    @cached_property
+    def moments(self) -> Moments:
+        """Of these rows and of any that the continued model has seen."""
+        (near, total, squares, _, reach), weight = self.spread, self.examples.total_weight
         variance = squares / weight - (total / weight) ** 2
         variance[variance <= 1e-13 * squares / weight] = 0
         moments = Moments(weight, near + total / weight, variance, reach)
-        earlier = getattr(self.experience, "moments", None)
-        return earlier.pooled(moments) if earlier else moments
+        return self.history.moments.pooled(moments) if self.history else moments
+
+    @cached_property
+    def pooled_target_mean(self) -> Array:
+        if not self.history:
+            return self.target_mean
+        share = self.history.moments.weight / self.moments.weight
+        mean: Array = self.target_mean + share * (self.history.target_mean - self.target_mean)
+        return mean
 
     @cached_property
     def target_mean(self) -> Array:
@@ -109,12 +149,12 @@ class Task:
         ) / examples.total_weight
         return mean
 
-    def resting_bias(self) -> Array:
-        """The best bias for weights of 0."""
-        mean, link = self.target_mean, self.design.link
+    def resting_bias(self, mean: Array) -> Array:
+        """The best bias for weights of 0, on targets with this mean."""
+        link = self.design.link
         if link == "identity" or not self.design.has_bias:
             return mean * self.design.has_bias
-        least = 0.1 / self.examples.count
+        least = 0.1 / self.rows_seen
         bias = np.log(np.where(mean > 0, mean, least))
         if link == "sigmoid":
             bias -= np.log(np.maximum(1 - mean, least))

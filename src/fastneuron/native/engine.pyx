@@ -8,7 +8,7 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t, uintptr_t
 
 from ..kernels.program cimport *
 from . cimport pool
-from .system cimport has_avx2, has_avx512, nanoseconds, shared_read, shared_swap
+from .system cimport has_avx2, has_avx512, has_neon, nanoseconds, shared_read, shared_swap
 
 import numpy as np
 
@@ -42,7 +42,7 @@ cdef enum:
 
 
 def cpu_features():
-    return {"avx2": has_avx2(), "avx512": has_avx512()}
+    return {"avx2": has_avx2(), "avx512": has_avx512(), "neon": has_neon()}
 
 
 cdef int kind_of(cnp.ndarray x) noexcept:

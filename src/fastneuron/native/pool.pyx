@@ -10,8 +10,8 @@ from cpython.pythread cimport (PyThread_acquire_lock, PyThread_allocate_lock,
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
-from .system cimport (nanoseconds, shared_add, shared_read, shared_replace, shared_swap,
-                      spin_pause, yield_core)
+from .system cimport (float_mode, nanoseconds, set_float_mode, shared_add, shared_read,
+                      shared_replace, shared_swap, spin_pause, yield_core)
 
 
 cdef enum:
@@ -34,7 +34,8 @@ cdef struct Seat:
     int64_t end_chunk
     int64_t asleep
     PyThread_type_lock alarm
-    char own_cache_lines[96]
+    unsigned long thread_id
+    char own_cache_lines[88]
 
 
 cdef struct Pool:
@@ -44,6 +45,7 @@ cdef struct Pool:
     Task task
     void* context
     int job_seats
+    uint64_t mode  # the caller's floating-point mode, so that no row depends on its thread
     uint64_t linger  # how long helpers stay awake after this job
     char own_cache_lines[96]
     int64_t reserved
@@ -64,7 +66,13 @@ cdef extern from *:
     Py_EXPORTED_SYMBOL int fastneuron_get_num_threads(void);
     Py_EXPORTED_SYMBOL void fastneuron_set_num_threads(int);
     static _Thread_local int is_alone;
+    #ifdef PY_HAVE_THREAD_NATIVE_ID
+    #define thread_id() PyThread_get_thread_native_id()
+    #else
+    #define thread_id() 0
+    #endif
     """
+    unsigned long thread_id() nogil
     bint is_alone
 
 
@@ -97,18 +105,20 @@ def set_alone(bint alone):
 
 
 def retire_helpers():
-    """End the helpers unless a call has them, since Python warns of a fork beside any thread."""
+    """Tell the helpers to end, unless a call has them. Returns the system's ids of those told."""
     cdef int seat
     if shared_swap(&pool.reserved, 1):
-        return
+        return []
     shared_swap(&pool.leaving, pool.helpers)
     shared_add(&pool.generation, 1)
     for seat in range(1, pool.helpers + 1):
         wake(seat)
     while shared_read(&pool.leaving):
         yield_core()
+    ids = [pool.seats[seat].thread_id for seat in range(1, pool.helpers + 1)]
     pool.helpers = 0
     shared_swap(&pool.reserved, 0)
+    return ids
 
 
 def forget_helpers():
@@ -146,6 +156,8 @@ cdef bint join_job(int seat) noexcept nogil:
         if shared_replace(&pool.gate, gate, gate + 1):
             wanted = seat < pool.job_seats
             if wanted:
+                if float_mode() != pool.mode:
+                    set_float_mode(pool.mode)
                 work(seat)
             shared_add(&pool.gate, -1)
             return wanted
@@ -157,6 +169,7 @@ cdef void serve(void* argument) noexcept nogil:
     cdef Seat* own = <Seat*>argument
     cdef int64_t seen = 0
     cdef uint64_t last_useful = nanoseconds()
+    own.thread_id = thread_id()
     while True:
         if shared_read(&pool.generation) != seen:
             seen = shared_read(&pool.generation)
@@ -226,7 +239,7 @@ cdef void share(Task task, void* context, Py_ssize_t chunks, int seats) noexcept
         for i in range(chunks):
             task(context, i, 0)
         return
-    pool.task, pool.context, pool.job_seats = task, context, seats
+    pool.task, pool.context, pool.job_seats, pool.mode = task, context, seats, float_mode()
     for i in range(seats):
         pool.seats[i].next_chunk = chunks * i // seats
         pool.seats[i].end_chunk = chunks * (i + 1) // seats

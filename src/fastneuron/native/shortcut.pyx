@@ -8,17 +8,24 @@ cimport numpy as cnp
 from cpython.dict cimport PyDict_CheckExact, PyDict_GetItemWithError
 from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_Check, PyFloat_CheckExact
 from cpython.list cimport PyList_CheckExact
-from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
+from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_Check
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF
 from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
 from cpython.tuple cimport PyTuple_CheckExact
+from libc.math cimport NAN
 from libc.stdint cimport uintptr_t
 from libc.string cimport memcpy
 
 from ..kernels.program cimport FLOAT32, FLOAT64, MATRIX, Kernel, Kind, Source
 from .engine cimport Program, kind_of
 from .pool cimport SHORTEST_SHARED
+
+import numpy as np
+
+from ..checks import as_number
+from ..errors import one_argument
+from ..inputs.direct import reader_for
 
 cnp.import_array()
 
@@ -40,9 +47,13 @@ cdef extern from "numpy/arrayobject.h":
     #include "numpy/arrayscalars.h"
     #define is_single(item) PyArray_IsScalar(item, Float)
     #define single_value(item) PyArrayScalar_VAL(item, Float)
+    #define is_long(item) PyArray_IsScalar(item, Int64)
+    #define long_value(item) PyArrayScalar_VAL(item, Int64)
     """
     bint is_single(object)
     float single_value(object)
+    bint is_long(object)
+    long long long_value(object)
     object PyArray_NewFromDescr(type, cnp.dtype, int, cnp.npy_intp*, void*, void*, int, void*)
 
 
@@ -51,6 +62,20 @@ cdef enum:
     ROW_DOUBLES = ROW_BYTES // 8
     MOST_AXES = 8
 
+cdef dict readers = {}  # by type: its reader from inputs/direct.py, or None
+cdef str OUT = "out"
+cdef tuple NUMPY_NUMBERS = (np.bool_, np.int8, np.int16, np.int32, np.uint8, np.uint16, np.uint32)
+
+
+cdef bint read_other(item, double* value) except -1:
+    if isinstance(item, (list, tuple, dict, str)):
+        return False
+    number = item if isinstance(item, NUMPY_NUMBERS) else as_number(item)
+    if number is None:
+        return False
+    value[0] = number
+    return True
+
 
 @cython.final
 cdef class Route:
@@ -58,12 +83,15 @@ cdef class Route:
     cdef Program program
     cdef cnp.dtype dtype  # of the result
     cdef tuple features, labels
-    cdef int kind, type_number, few_rows
+    cdef object direct
+    cdef int kind, type_number, few_rows, most_axes
     cdef bint elementwise, keeps_axis, fits_stack, gives_objects
 
-    def __cinit__(self, Program program, dtype, features, labels, elementwise, keeps_axis):
-        self.program, self.dtype, self.features, self.labels = program, dtype, features, labels
-        self.elementwise, self.keeps_axis = elementwise, keeps_axis
+    def __cinit__(self, Program program, dtype, direct, labels, keeps_axis):
+        self.program, self.dtype, self.direct, self.labels = program, dtype, direct, labels
+        self.features, self.elementwise = direct.inputs.features, direct.inputs.elementwise
+        self.most_axes = min((direct.inputs.max_ndim or MOST_AXES) - 1, MOST_AXES)
+        self.keeps_axis = keeps_axis
         self.gives_objects = dtype.hasobject
         self.kind = FLOAT32 if program.kernel.itemsize == 4 else FLOAT64
         self.type_number = cnp.NPY_FLOAT if self.kind == FLOAT32 else cnp.NPY_DOUBLE
@@ -110,22 +138,25 @@ cdef class Route:
                                                     + i * source.row_step, a, a + ROW_BYTES), size)
         return True
 
-    cdef inline bint read_number(self, PyObject* item, void* row, Py_ssize_t k) noexcept:
+    cdef inline bint read_number(self, PyObject* item, void* row, Py_ssize_t k) except -1:
         cdef double value
         cdef long long whole
-        cdef int overflow
+        cdef int overflow = 0
         if PyFloat_CheckExact(<object>item):
             value = PyFloat_AS_DOUBLE(<object>item)
-        elif PyLong_CheckExact(<object>item) or <object>item is True or <object>item is False:
-            whole = PyLong_AsLongLongAndOverflow(<object>item, &overflow)
-            if overflow or not -(<long long>1 << 53) < whole < <long long>1 << 53:
+        elif PyLong_Check(<object>item) or is_long(<object>item):
+            whole = (PyLong_AsLongLongAndOverflow(<object>item, &overflow)
+                     if PyLong_Check(<object>item) else long_value(<object>item))
+            if overflow:
                 return False
-            value = whole
-        elif PyFloat_Check(<object>item):
-            value = PyFloat_AS_DOUBLE(<object>item)
+            value = <float>whole if self.kind == FLOAT32 else <double>whole  # rounded once
+        elif <object>item is None:
+            value = NAN
         elif is_single(<object>item):
             value = single_value(<object>item)
-        else:
+        elif PyFloat_Check(<object>item):
+            value = PyFloat_AS_DOUBLE(<object>item)
+        elif not read_other(<object>item, &value):
             return False
         if self.kind == FLOAT32:
             (<float*>row)[k] = value
@@ -138,10 +169,9 @@ cdef class Route:
         cdef PyObject* item
         with cython.critical_section(x):
             if PyList_CheckExact(x) or PyTuple_CheckExact(x):
-                if PySequence_Fast_GET_SIZE(x) != inputs:
-                    return False
-                for k in range(inputs):
-                    if not self.read_number(PySequence_Fast_ITEMS(x)[k], row, k):
+                for k in range(inputs):  # reading an odd number may run code that changes x
+                    if (PySequence_Fast_GET_SIZE(x) != inputs
+                            or not self.read_number(PySequence_Fast_ITEMS(x)[k], row, k)):
                         return False
                 return True
             if not PyDict_CheckExact(x) or self.features is None:
@@ -161,7 +191,18 @@ cdef class Route:
             return NotImplemented
         if self.fits_stack and size <= ROW_BYTES and self.read_row(x, row):
             return self.score_row(row)
-        return self.score_as_array(x)
+        if isinstance(x, (list, tuple, dict)):
+            return self.score_as_array(x)
+        try:
+            reader = readers[type(x)]
+        except KeyError:
+            reader = reader_for(type(x))
+            if reader is not None or len(readers) < 256:  # some programs make types without end
+                readers[type(x)] = reader
+        return NotImplemented if reader is None else reader(self.direct, x, self)
+
+    def __call__(self, x):
+        return self.score(x, None)
 
     cdef object score_as_array(self, x):
         # One row that is too big for the stack, or a list of rows.
@@ -201,7 +242,7 @@ cdef class Route:
         cdef Py_ssize_t inputs = self.program.steps.inputs
         cdef Source source
         cdef cnp.ndarray result
-        if kind < 0 or not 0 <= axes <= MOST_AXES or self.gives_objects:
+        if kind < 0 or not 0 <= axes <= self.most_axes or self.gives_objects:
             return NotImplemented
         if not self.elementwise and cnp.PyArray_DIM(x, axes) != inputs:
             return NotImplemented
@@ -244,6 +285,8 @@ cdef class Route:
 
 
 cdef inline object follow(Shortcut model, Route route, str method, x, out):
+    if route is None:
+        route = model.first_route(method)
     if route is not None:
         result = route.score(x, out)
         if result is not NotImplemented:
@@ -253,13 +296,12 @@ cdef inline object follow(Shortcut model, Route route, str method, x, out):
 
 cdef object call(model, PyObject* const* arguments, size_t count, PyObject* keywords):
     cdef bint overridden = type_of(model).tp_call != (<Type*>Shortcut).tp_call
-    cdef Py_ssize_t given = PyVectorcall_NARGS(count)
-    if keywords:
-        given = 2 if given == 1 and <tuple>keywords == ("out",) else 0
-    if overridden or not 1 <= given <= 2:
+    # The interpreter interns keywords. Any other spelling takes the slow way to the same place.
+    if overridden or PyVectorcall_NARGS(count) != 1 or keywords and not (
+            len(<tuple>keywords) == 1 and (<tuple>keywords)[0] is OUT):
         return PyObject_Vectorcall(model.__call__, arguments, count, keywords)
     return follow(<Shortcut>model, (<Shortcut>model).output, "output", <object>arguments[0],
-                  <object>arguments[1] if given == 2 else None)
+                  <object>arguments[1] if keywords else None)
 
 
 @cython.auto_pickle(False)
@@ -293,7 +335,14 @@ cdef class Shortcut:
             elif method == "predict_log_proba" and self.log_proba is None:
                 self.log_proba = route
 
-    def __call__(self, x, out=None):
+    cdef Route first_route(self, str method):
+        self._scorer(method, None)
+        return {"output": self.output, "preactivation": self.scores, "predict": self.decision,
+                "predict_proba": self.proba, "predict_log_proba": self.log_proba}[method]
+
+    def __call__(self, x, *misplaced, out=None):
+        if misplaced:
+            raise one_argument()
         return follow(self, self.output, "output", x, out)
 
     def preactivation(self, x):

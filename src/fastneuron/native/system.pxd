@@ -10,6 +10,9 @@ cdef extern from "system.h" nogil:
 
     void spin_pause()
     void yield_core()
-    uint64_t nanoseconds()
+    uint64_t nanoseconds()  # on a clock that never goes back
+    uint64_t float_mode()  # this thread's rounding, and whether it flushes subnormal numbers
+    void set_float_mode(uint64_t mode)
     bint has_avx2()
     bint has_avx512()
+    bint has_neon()

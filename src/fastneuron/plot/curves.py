@@ -9,9 +9,9 @@ from ..activations import Activation, name
 from ..base import Model
 from ..explaining import explain
 from ..inputs import describe
-from ..inputs.columns import missing
+from ..inputs.names import positions
 from ..models import Neuron, layers_of
-from ..rows import Array, dense
+from ..rows import Array, Inputs, dense
 from .canvas import axes, legend, matplotlib, name_axes
 
 POINTS = 401
@@ -149,7 +149,7 @@ def _place(model: Model, which: Any) -> int:
     if model.features and which in model.features:
         return model.features.index(which)
     if isinstance(which, str):
-        raise missing([which], model.features or ())
+        return positions(model.features or (), Inputs(1, model.dtype, (which,)), "the model")[0]
     if not isinstance(which, int | np.integer) or not 0 <= which < model.n_inputs:
         raise ValueError(f"the model's inputs are 0 to {model.n_inputs - 1}, not {which!r}")
     return int(which)

@@ -20,15 +20,15 @@ OP vec power_of_two(vec n) { return V(castsi256)(I(slli)(as_bits(V(add)(n, V(set
 OP vec vset(real a) { return V(set1)(a); }
 OP vec vload(const real *p) { return V(loadu)(p); }
 OP vec vload_part(const real *p, ptrdiff_t n) { return V(maskload)(p, first_lanes(n)); }
-OP vec vload_quads(const real *p, ptrdiff_t step) { return from_floats(_mm256_loadu2_m128((const float *)(p + step), (const float *)p)); }
-OP vec vload_half(const uint16_t *p) { return BY_PRECISION(_mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)p)), _mm256_cvtps_pd(_mm_cvtph_ps(_mm_loadu_si64(p)))); }
+OP vec vload_quads(const real *p, ptrdiff_t step) { return from_floats(_mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps((const float *)p)), _mm_loadu_ps((const float *)(p + step)), 1)); }
+OP vec vload_half(const uint16_t *p) { return BY_PRECISION(_mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)p)), _mm256_cvtps_pd(_mm_cvtph_ps(_mm_loadl_epi64((const __m128i *)p)))); }
 #define WIDEN(kind, p) BY_PRECISION(_mm256_cvtepi32_ps(_mm256_cvt##kind##_epi32(_mm_loadl_epi64(p))), _mm256_cvtepi32_pd(_mm_cvt##kind##_epi32(_mm_cvtsi32_si128(four_bytes(p)))))
 OP int four_bytes(const void *p) { int word; return memcpy(&word, p, 4), word; }
 OP vec vload_bytes(const void *p, int is_signed) { return is_signed ? WIDEN(epi8, p) : WIDEN(epu8, p); }
 OP vec vload_other(const void *p) { return BY_PRECISION(_mm256_set_m128(_mm256_cvtpd_ps(_mm256_loadu_pd((const double *)p + 4)), _mm256_cvtpd_ps(_mm256_loadu_pd(p))), _mm256_cvtps_pd(_mm_loadu_ps(p))); }
 OP void vstore(real *p, vec a) { V(storeu)(p, a); }
 OP void vstore_part(real *p, vec a, ptrdiff_t n) { V(maskstore)(p, first_lanes(n), a); }
-OP void vstore_quads(real *p, ptrdiff_t step, vec a) { _mm256_storeu2_m128((float *)(p + step), (float *)p, as_floats(a)); }
+OP void vstore_quads(real *p, ptrdiff_t step, vec a) { _mm_storeu_ps((float *)p, _mm256_castps256_ps128(as_floats(a))), _mm_storeu_ps((float *)(p + step), _mm256_extractf128_ps(as_floats(a), 1)); }
 OP real vfirst(vec a) { return BY_PRECISION(_mm256_cvtss_f32, _mm256_cvtsd_f64)(a); }
 
 OP vec vadd(vec a, vec b) { return V(add)(a, b); }
