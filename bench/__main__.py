@@ -47,7 +47,7 @@ def parse():
     add("--match", default="", help="keep the cases with this text in their name")
     add("--peers", nargs="*", choices=runner.PEERS, default=runner.PEERS)
     add("--avx2", action="store_true", help="hold everyone to AVX2")
-    add("--seconds", type=float, default=0.08, help="for each timing")
+    add("--seconds", type=float, default=0.05, help="for each timing")
     add("--output", type=Path, help="the JSON file; the chart goes beside it")
     add("--server", action="store_true", help="time how fastneuron behaves as a guest instead")
     add("--compare", nargs=2, type=Path, metavar=("BEFORE", "AFTER"), help="two saved runs")

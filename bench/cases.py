@@ -32,12 +32,13 @@ class Case:
     last: str = "sigmoid"
     form: str = "array"
     threads: int = 1
+    lone: bool = False  # each call comes after a pause, on new values
 
     @property
     def name(self):
         activations = f"{self.hidden}/{self.last}" if len(self.sizes) > 2 else self.last
         parts = ["-".join(map(str, self.sizes)), f"x{self.rows:,}", activations]
-        parts += [self.form] * (self.form != "array")
+        parts += [self.form] * (self.form != "array") + ["lone"] * self.lone
         return " ".join([*parts, f"f{self.dtype[-2:]}", f"{self.threads}t"])
 
     def workload(self):
@@ -53,19 +54,19 @@ class Case:
         library, numba = self._dense_targets()
         if self.form == "float16":
             return {"numpy": 15, "library": 1}
-        if self.form in ("list", "dict"):
-            numba = 2
+        if self.lone:
+            return {"library": 2, "numba": 1}
         return {"library": FORM_TARGETS.get(self.form, library), "numba": numba}
 
     def _dense_targets(self):
         neuron, small = self.sizes[1:] == (1,), self.weights <= 10_000
-        if neuron and self.rows == 1 and self.sizes[0] <= 100:
-            return 5, 2
-        if neuron:
-            return (3, 3) if self.sizes[0] <= 16 else (2, 2)
+        if self.rows == 1 and neuron:
+            return (5, 2) if self.sizes[0] <= 100 else (3, 1.5)
         if self.rows == 1:
             return (15, 1.5) if small else (3, 1.5)
-        return (4, 2) if small and self.rows <= 64 else (2, 2)
+        if neuron:
+            return (3, 1.5) if self.sizes[0] <= 16 else (2, 1.5)
+        return (4, 1.5) if small and self.rows <= 64 else (2, 1.5)
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class PipelineCase(Case):
 
     @property
     def targets(self):
-        return {"sklearn": 200, "library": 10} if self.rows == 1 else {"library": 3}
+        return super().targets | ({"sklearn": 200, "onnxruntime": 10} if self.rows == 1 else {})
 
 
 @dataclass(frozen=True)
@@ -173,6 +174,38 @@ def dense():
     return [case(sizes, rows) for sizes, counts in rows_by_shape.items() for rows in counts]
 
 
+def heads():
+    rows_by_shape = {
+        "60-4": [50_000],
+        "75-5": [50_000],
+        "64-10": [1000],
+        "384-6": [1, 20_000, 200_000],
+        "768-2": [100],
+        "768-10": [1, 100_000],
+        "768-20": [5000],
+        "1057-15": [1, 7001],
+        "2233-3": [7001],
+        "4096-24": [1, 2000],
+    }
+    return [
+        case(sizes, rows, last="identity" if sizes == "1057-15" else "softmax")
+        for sizes, counts in rows_by_shape.items()
+        for rows in counts
+    ]
+
+
+def tiny():
+    shapes = {"8-16-16-1": "relu", "4-12-12-2": "tanh", "10-8-1": "relu", "2-24-3": "relu"}
+    networks = [case(sizes, 100_000, hidden=name) for sizes, name in shapes.items()]
+    neurons = [("1-1", 18_411), ("2-1", 3000), ("5-1", 50_000), ("11-1", 5000)]
+    return networks + [case(sizes, rows, last="identity") for sizes, rows in neurons]
+
+
+def lone():
+    shapes = [("30-1", 1), ("16-64-64-1", 1), ("768-10", 1), ("784-128-10", 1), ("768-10", 64)]
+    return [case(sizes, rows, lone=True) for sizes, rows in shapes]
+
+
 def activations():
     return [
         case("20-50-10", 10_000, hidden="relu" if "softmax" in name else name, last=name)
@@ -252,6 +285,7 @@ def quick():
     return [
         case("64-1", 1),
         case("16-64-64-1", 1),
+        case("16-64-64-1", 1, lone=True),
         case("784-128-10", 1),
         case("30-1", 1, PipelineCase, dtype="float64"),
         case("16-64-64-1", 32, dtype="float64"),
@@ -262,7 +296,9 @@ def quick():
         case("8-16-16-1", 100_000, hidden="tanh"),
         case("16-64-64-1", 100_000),
         case("21-50-7", 10_000, dtype="float64", last="softmax"),
+        case("768-10", 5000, last="softmax"),
         case("784-128-10", 10_000),
+        case("1024-1024", 1024),
         case("784-1", 20_000, form="uint8"),
         case("20-1", 1_000_000, form="polars"),
     ]
@@ -271,6 +307,9 @@ def quick():
 SUITES = {
     "quick": quick,
     "dense": dense,
+    "heads": heads,
+    "tiny": tiny,
+    "lone": lone,
     "activations": activations,
     "inputs": inputs,
     "imported": imported,

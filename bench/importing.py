@@ -25,11 +25,18 @@ class Pipeline(Workload):
         y = x @ self.layers[0][0][0] > np.random.default_rng(0).logistic(size=len(x))
         return make_pipeline(StandardScaler(), LogisticRegression()).fit(x * 2 + 1, y)
 
-    def check(self, result, tolerance=None):
+    def folded(self):
+        """As an expert would write it: one neuron with the scaler folded in, and one column."""
         scaler, logistic = self.pipeline
-        z = (self.x - scaler.mean_) / scaler.scale_ @ logistic.coef_[0] + logistic.intercept_[0]
-        tolerance = tolerance or 1e4 * np.finfo(self.dtype).eps
-        np.testing.assert_allclose(np.asarray(result)[..., 1], 1 / (1 + np.exp(-z)), tolerance)
+        weights, work = logistic.coef_ / scaler.scale_, Workload(self.case)
+        bias = logistic.intercept_ - weights @ scaler.mean_
+        work.layers = [(weights.astype(self.dtype), bias.astype(self.dtype), "sigmoid")]
+        work.x, work.case = self.x, replace(self.case, form="array")
+        return work
+
+    def check(self, result, tolerance=None):
+        """The second class's probability, with or without the first's."""
+        self.folded().check(np.reshape(result, (self.case.rows, -1))[:, -1], tolerance)
 
 
 class OnnxFile(Workload):

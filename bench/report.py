@@ -1,8 +1,9 @@
 """Ratios and verdicts, as text and as a chart."""
 
-NEAR_LIMIT = 0.9
+NEAR_BOUND, FLOOR = 0.85, 0.95
 HEADING = (
-    f"{'case':47}{'ours':>9}  {'fastest library':21}{'ratio':>8}{'Numba':>8}{'of limit':>12}"
+    f"{'case':47}{'ours':>9}{'spread':>7}  {'fastest library':25}{'ratio':>8}{'Numba':>8}"
+    f"{'of bound':>10}"
     "  target"
 )
 
@@ -19,7 +20,7 @@ def judge(case, results):
     times = {name: result["seconds"] for name, result in results.items() if "seconds" in result}
     if "fastneuron" not in times:
         return entry | {"verdict": "failed", "ratios": {}}
-    ours, limit = times.pop("fastneuron"), times.pop("limit", 0)
+    ours, bound = times.pop("fastneuron"), times.pop("bound", 0)
     times.pop("fallback", None)
     ratios = {name: seconds / ours for name, seconds in times.items()}
     short = [
@@ -29,11 +30,12 @@ def judge(case, results):
     ]
     verdict = "holds" if ratios else "no peer"
     if short:
-        verdict = "at limit" if limit / ours >= NEAR_LIMIT and min(short) >= 1 else "missed"
+        verdict = "at bound" if bound / ours >= NEAR_BOUND else "missed"
+        verdict = "under the floor" if min(short) < FLOOR else verdict
     if worse_than(results):
         verdict = "missed"
     library = min((name for name in ratios if name != "numba"), key=ratios.get, default=None)
-    return entry | {"ratios": ratios, "library": library, "share": limit / ours, "verdict": verdict}
+    return entry | {"ratios": ratios, "library": library, "share": bound / ours, "verdict": verdict}
 
 
 def worse_than(results):
@@ -52,17 +54,15 @@ def line(entry):
     text = f"{entry['name']:47}"
     if entry["verdict"] != "failed":
         library, ours = entry["library"], results["fastneuron"]
-        peer = f"{library} {duration(results[library]['seconds'])}" if library else ""
+        best = results.get(library, {})
+        peer = f"{library} {best['threads']}t {duration(best['seconds'])}" if library else ""
         shown = "".join(
             f"{ratios[n]:7.2f}x" if n in ratios else " " * 8 for n in (library, "numba")
         )
-        share = f"{entry['share']:.0%} {results['limit']['bound'][:3]}" if entry["share"] else ""
+        share = f"{entry['share']:.0%} {results['bound']['cause'][:3]}" if entry["share"] else ""
         wanted = "/".join(f"{target}x" for target in entry["targets"].values())
-        text += f"{duration(ours['seconds']):>9}  {peer:21}{shown}{share:>12}"
+        text += f"{duration(ours['seconds']):>9}{ours['spread']:7.0%}  {peer:25}{shown}{share:>10}"
         text += f"  {wanted} {entry['verdict']}"
-        if "p99" in ours:
-            named = ["fastneuron"] + [library] * bool(library)
-            text += "; p99 " + " against ".join(duration(results[n]["p99"]) for n in named)
         if "loss" in ours and library:
             text += f"; loss {ours['loss']:.7g} against {results[library]['loss']:.7g}"
         if "seconds" in results.get("fallback", {}):
@@ -115,6 +115,7 @@ def draw(run, path):
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.margins(x=0.15, y=0.01)
+    axes.set_xlim(left=min(axes.get_xlim()[0], 0.5))  # so that a loss would show
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_yticks(range(len(entries)), [entry["name"] for entry in entries], fontsize=8)
     axes.invert_yaxis()

@@ -5,6 +5,8 @@ import pickle
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
+from dataclasses import replace
+from math import inf
 from pathlib import Path
 
 import psutil
@@ -44,7 +46,7 @@ class Worker:
     """Suspended between cases, since idle OpenBLAS and ONNX Runtime threads spin."""
 
     def __init__(self, name, threads, avx2):
-        module = "bench.limits" if name == "limit" else f"bench.peers.{name}"
+        module = "bench.bound" if name == "bound" else f"bench.peers.{name}"
         self.process = psutil.Popen(
             [sys.executable, "-m", "bench.worker", module],
             stdin=subprocess.PIPE,
@@ -79,28 +81,36 @@ class Worker:
 def run(cases, peers, avx2, budget, progress):
     """Yield each case with every contender's result."""
     for threads in dict.fromkeys(case.threads for case in cases):
+        # Numba's ways include its serial ones, and the last two never have threads.
+        fewer = [1 << k for k in range((threads - 1).bit_length())]
+        entrants = [(name, threads) for name in ("fastneuron", "bound", *peers)]
+        entrants += [
+            (n, k) for n in peers if n not in ("numba", "python", "fallback") for k in fewer
+        ]
         with ExitStack() as stack:
             workers = {}
-            for name in ("fastneuron", "limit", *peers):
+            for name, count in entrants:
                 progress(f"starting {name}")
-                workers[name] = Worker(name, threads, avx2)
-                stack.callback(workers[name].close)
+                workers[name, count] = Worker(name, count, avx2)
+                stack.callback(workers[name, count].close)
             for case in (case for case in cases if case.threads == threads):
                 yield case, contest(case, workers, budget, progress)
 
 
 def contest(case, workers, budget, progress):
-    results = {}
-    for name, worker in workers.items():
+    results, best = {}, {}
+    for (name, threads), worker in workers.items():
         progress(f"{case.name}: {name}")
-        results[name] = worker.ask("start", case, budget)
+        result = worker.ask("start", replace(case, threads=threads), budget)
+        if name not in results or result.get("seconds", inf) < results[name].get("seconds", inf):
+            results[name], best[name] = result, (worker, threads)
     timed = [name for name in results if "seconds" in results[name]]
-    rivals = sorted((name for name in timed if name in PEERS), key=lambda n: results[n]["seconds"])
+    rivals = [name for name in timed if name in PEERS and name != "numba"]
+    rivals.sort(key=lambda name: results[name]["seconds"])
     # A machine's speed drifts, so those that decide the verdict take further turns.
-    finalists = [name for name in timed if name not in rivals[2:] or name == "numba"]
-    for name in finalists * 2:
+    for name in [name for name in timed if name not in rivals[2:]] * 2:
         if results[name].get("seconds", LONG) < LONG:
-            results[name] = workers[name].ask("again")
+            results[name] = best[name][0].ask("again")
     for worker in workers.values():
         worker.ask("finish")
-    return results
+    return {name: result | {"threads": best[name][1]} for name, result in results.items()}

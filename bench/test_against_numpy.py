@@ -16,5 +16,5 @@ def test_speed(benchmark, chosen, peer):
     work = chosen.workload()
     way = next(import_module(f"bench.peers.{peer}").ways(work))
     benchmark.group = chosen.name.rpartition(" ")[0]
-    work.check(way.call(*way.arguments))  # first, so that packing is not taken for a call's time
+    work.check(way.run())  # first, so that packing is not taken for a call's time
     benchmark(way.call, *way.arguments)

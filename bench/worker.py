@@ -3,52 +3,37 @@
 import gc
 import os
 import pickle
+import statistics
 import sys
-import time
-import timeit
 from importlib import import_module
 
-
-def seconds_per_call(way, budget):
-    """The best of several batches of calls."""
-    names = {f"a{i}": argument for i, argument in enumerate(way.arguments)}
-    setup = "; ".join(f"{name} = given[{name!r}]" for name in ["call", *names])
-    timer = timeit.Timer(
-        f"call({', '.join(names)})", setup, globals={"given": names | {"call": way.call}}
-    )
-    number, first = 1, timer.timeit(1)
-    while first < budget / 20:
-        number *= 3
-        first = timer.timeit(number)
-    return min(first, *timer.repeat(max(1, min(12, int(budget / first))), number)) / number
-
-
-def slowest_percent(way, typical):
-    call, arguments, clock, times = way.call, way.arguments, time.perf_counter_ns, []
-    for _ in range(max(100, min(10_000, int(0.05 / typical)))):
-        start = clock()
-        call(*arguments)
-        times.append(clock() - start)
-    return sorted(times)[len(times) * 99 // 100] / 1e9
+from . import timing
 
 
 class Contest:
     """A peer's fastest way through one case, kept so that it can be timed again."""
 
     def __init__(self, peer, case, budget):
-        self.peer, self.budget, self.work = peer, budget, case.workload()
-        self.way, self.result = None, {}
+        self.budget, self.work = budget, case.workload()
+        self.way, self.samples, self.quality = None, [], {}
         for way in getattr(peer, self.work.ways, lambda _: ())(self.work):
-            quality = self.work.check(way.read(way.call(*way.arguments)), way.tolerance)
-            seconds = seconds_per_call(way, budget)
-            if self.way is None or seconds < self.result["seconds"]:
-                self.way, self.result = way, {"seconds": seconds} | (quality or {})
-        if self.way and case.rows == 1:
-            self.result["p99"] = slowest_percent(self.way, self.result["seconds"])
+            quality = self.work.check(way.read(way.run()), way.tolerance)
+            timing.settle()
+            samples = self._sample(way, statistics.median(self.samples or [float("inf")]))
+            if not self.way or statistics.median(samples) < statistics.median(self.samples):
+                self.way, self.samples, self.quality = way, samples, quality or {}
+
+    def _sample(self, way, to_beat=float("inf")):
+        if self.work.case.lone:
+            return timing.lone_calls(way, self.work.refresh)
+        return timing.batches(way, self.budget, to_beat)
 
     def again(self):
-        seconds = seconds_per_call(self.way, self.budget)
-        self.result["seconds"] = min(self.result["seconds"], seconds)
+        self.samples += self._sample(self.way)
+
+    @property
+    def result(self):
+        return timing.summary(self.samples) | self.quality if self.way else {}
 
 
 def main(module):

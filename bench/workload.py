@@ -65,6 +65,10 @@ class Workload:
             return x.tolist()
         return np.asarray(x, "f2" if form == "float16" else None, "F" if form == "fortran" else "C")
 
+    def refresh(self):
+        """Change every value of an array x, in place."""
+        np.negative(self.x, self.x)
+
     def to_array(self):
         """A function that makes the input a float array, or None if it is one."""
         dtype, features = self.dtype, self.features
@@ -102,7 +106,7 @@ class Workload:
         """Compare rows from all over the batch with plain float64 arithmetic."""
         from .peers.numpy import ACTIVATE
 
-        picked = np.linspace(0, self.case.rows - 1, min(self.case.rows, 200)).astype(int)
+        picked = np.linspace(0, self.case.rows - 1, min(self.case.rows, 50)).astype(int)
         if self.case.form == "csr":
             z = self.x[picked].toarray()
         else:

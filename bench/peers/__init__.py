@@ -10,6 +10,10 @@ class Way(NamedTuple):
     arguments: tuple
     read: Callable[[Any], Any] = lambda result: result  # untimed: gets the numbers for checking
     tolerance: float | None = None
+    out: Any = None  # passed by keyword
+
+    def run(self):
+        return self.call(*self.arguments, **({} if self.out is None else {"out": self.out}))
 
 
 def on_arrays(work, call, *extra, batch_only=False, **options):

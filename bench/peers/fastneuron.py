@@ -1,5 +1,3 @@
-from functools import partial
-
 import numpy as np
 
 import fastneuron as fn
@@ -7,20 +5,24 @@ import fastneuron as fn
 from . import Way
 
 
+def scoring(model, x):
+    yield Way(model, (x,))
+    if isinstance(x, np.ndarray) and np.ndim(y := model(x)):
+        yield Way(model, (x,), out=np.empty_like(y))
+
+
 def ways(work):
     model = work.model()
     model = model.layers[0].replace(features=model.features) if len(work.layers) == 1 else model
-    yield Way(model, (work.x,))
-    if isinstance(work.x, np.ndarray) and np.ndim(y := model(work.x)):
-        yield Way(partial(model, out=np.empty_like(y)), (work.x,))
+    yield from scoring(model, work.x)
 
 
 def pipeline_ways(work):
-    yield Way(fn.from_sklearn(work.pipeline).predict_proba, (work.x,))
+    yield from scoring(fn.from_sklearn(work.pipeline), work.x)
 
 
 def onnx_ways(work):
-    yield Way(fn.from_onnx(work.case.path), (work.x,))
+    yield from scoring(fn.from_onnx(work.case.path), work.x)
 
 
 def load_ways(work):

@@ -29,8 +29,19 @@ def ways(work):
     def call(x):
         return forward(x).block_until_ready()
 
-    if work.case.form in ("array", "uint8", "int8", "float16"):
-        yield Way(call, (jnp.asarray(work.x),))
+    if work.case.form in ("array", "uint8", "int8", "float16") and not work.case.lone:
+        x = jnp.asarray(work.x)
+        yield Way(call, (x,))
+        if work.case.rows * work.case.sizes[-1] > 30_000:
+            # Donating the last result is JAX's way to reuse an output.
+            into = jax.jit(lambda x, _: forward(x), donate_argnums=1, keep_unused=True)
+            kept = [call(x)]
+
+            def reusing(x):
+                kept[0] = into(x, kept[0])
+                return kept[0].block_until_ready()
+
+            yield Way(reusing, (x,), np.array)
     else:
         yield from on_arrays(work, call)
 

@@ -80,6 +80,10 @@ def ways(work):
         yield from on_arrays(work, forward(work, small, buffered=True))
 
 
+def pipeline_ways(work):
+    yield from ways(work.folded())
+
+
 def shares_ways(work):
     weights = work.layers[0][0]
     yield Way(np.multiply, (work.x[:, None], weights) if weights[1:].size else (work.x, weights[0]))

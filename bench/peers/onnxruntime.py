@@ -13,6 +13,15 @@ def session_for(model, threads):
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
+def bound(session, x):
+    """With the input and a preallocated output bound once."""
+    given, wanted = session.get_inputs()[0].name, session.get_outputs()[0].name
+    y, binding = np.empty_like(session.run([wanted], {given: x})[0]), session.io_binding()
+    binding.bind_cpu_input(given, x)
+    binding.bind_output(wanted, "cpu", 0, y.dtype, y.shape, y.ctypes.data)
+    return Way(session.run_with_iobinding, (binding,), lambda _, x=x: y)
+
+
 def ways(work):
     if work.case.form == "csr":
         return
@@ -27,6 +36,8 @@ def ways(work):
         return run(outputs, {"x": x})[0]
 
     yield from [Way(call, (work.x,))] if native else on_arrays(work, call, batch_only=True)
+    if native or work.case.form == "array":
+        yield bound(session, np.atleast_2d(work.x))
 
 
 def pipeline_ways(work):
@@ -44,6 +55,7 @@ def onnx_ways(work):
         session = session_for(batched[0], work.case.threads)
         feed, outputs = {session.get_inputs()[0].name: batched[1]}, [session.get_outputs()[0].name]
         yield Way(session.run, (outputs, feed), lambda result: result[0])
+        yield bound(session, batched[1])
 
 
 def load_ways(work):

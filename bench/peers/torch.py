@@ -1,3 +1,4 @@
+import numpy as np
 import torch
 from torch.nn import functional
 
@@ -25,17 +26,18 @@ torch.set_grad_enabled(False)
 
 
 def forward(work, dtype):
-    layers = [
-        (torch.tensor(weights, dtype=dtype), torch.tensor(bias, dtype=dtype), ACTIVATE[name])
-        for weights, bias, name in work.layers
-    ]
+    """Every layer writes into a tensor of its own, made beforehand."""
+    layers = []
+    for place, (weights, bias, name) in enumerate(work.layers, 1):
+        weights, bias = torch.tensor(weights, dtype=dtype), torch.tensor(bias, dtype=dtype)
+        neuron = len(bias) == 1 and place == len(work.layers)
+        out = torch.empty((work.case.rows, len(bias))[: 2 - neuron], dtype=dtype)
+        product = (torch.addmv, weights[0]) if neuron else (torch.addmm, weights.T)
+        layers.append((*product, bias, out, ACTIVATE[name]))
 
     def call(z):
-        for weights, bias, activate in layers:
-            if len(bias) == 1 and z.ndim == 2 and weights is layers[-1][0]:
-                z = activate(torch.addmv(bias, z, weights[0]))
-            else:
-                z = activate(functional.linear(z, weights, bias))
+        for multiply, weights, bias, out, activate in layers:
+            z = activate(multiply(bias, z, weights, out=out))
         return z
 
     return call
@@ -45,11 +47,10 @@ def ways(work):
     torch.set_num_threads(work.case.threads)
     dtype, form = getattr(torch, work.case.dtype), work.case.form
     call = forward(work, dtype)
-    if form in ("array", "fortran"):
-        yield Way(call, (torch.from_numpy(work.x),))
-    elif form in ("uint8", "int8", "float16"):
-        yield Way(lambda x: call(x.to(dtype)), (torch.from_numpy(work.x),))
+    if isinstance(work.x, np.ndarray):
+        x = torch.from_numpy(np.atleast_2d(work.x))
+        yield Way(call if x.dtype == dtype else lambda x: call(x.to(dtype)), (x,))
     else:
-        yield from on_arrays(work, lambda x: call(torch.from_numpy(x)))
+        yield from on_arrays(work, lambda x: call(torch.from_numpy(x)), batch_only=True)
     if form == "float16":
-        yield Way(forward(work, torch.float16), (torch.from_numpy(work.x),), tolerance=1e-2)
+        yield Way(forward(work, torch.float16), (x,), tolerance=1e-2)
