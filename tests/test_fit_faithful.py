@@ -159,3 +159,18 @@ def test_float32_stays_where_it_serves_or_is_asked_for(rng):
     assert result.losses[-1] == pytest.approx(
         np.mean((result.model(x) - 1.7e9 * np.ones(1) - z) ** 2) / 2
     )
+
+
+def test_a_column_that_decays_smoothly_is_not_extreme():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        x = pd.DataFrame((rng.random((1000, 3)) < 0.01) * 1000.0).ewm(alpha=0.5).mean()
+        x[3] = 10 * np.exp(-50 * rng.normal(size=1000) ** 2)
+        assert fn.fit(x, x.sum(axis=1)).converged
+        assert fn.fit(x, rng.random(1000) < 0.5, "sigmoid", l2=1).converged
+
+
+def test_the_same_labels_in_another_dtype_are_the_same_index(rng):
+    x = pd.get_dummies(pd.Series([1.0, 2, np.nan] * 5), dummy_na=True)
+    y = pd.Series([1.0, 2, 3] * 5, x.index.astype("Int64"))
+    np.testing.assert_allclose(fn.fit(x, y).model(x.iloc[:, ::-1]), y)

@@ -179,7 +179,9 @@ def test_rows_out_of_order_are_refused_once_summarised(little_room, monkeypatch,
     x = rng.normal(size=(8000, 3))
     y = x[:, 0] * np.where(np.arange(8000) < 3000, 4, -1) + rng.logistic(size=8000) > 0
     rows = np.argsort(y) if order == "class" else np.arange(8000)
-    with pytest.raises(ValueError, match=r"sorted by class or drift with time\. Shuffle"):
+    with pytest.raises(
+        ValueError, match=r"sorted by class or drift.*Shuffle|shuffle rows that are sorted"
+    ):
         streamed(x[rows], y[rows], "sigmoid", 500, l2=l2, classes=[0, 1])
     rows = rng.permutation(8000)
     assert_in_region(streamed(x[rows], y[rows], "sigmoid", 500, l2=l2), x, y, l2)
@@ -253,3 +255,52 @@ def test_targets_and_inputs_are_matched_by_name(rng, hidden):
     assert np.abs(model(x).to_numpy() - y.to_numpy()).mean() < (0.3 if hidden else 1e-9)
     with pytest.raises(ValueError, match="y has no column 'q'"):
         fn.fit(x, y.rename(columns={"q": "r"}), start=model)
+
+
+def test_resuming_with_another_penalty_or_dtype_counts_no_row_twice(rng):
+    x = rng.normal(size=(500, 3))
+    y = x @ [3, -3, 1] + rng.logistic(size=500) > 0
+    start, whole = fn.fit(x, y, "sigmoid", epochs=2).model, fn.fit(x, y, "sigmoid", l2=10).model
+    for rows in (x, x.astype(np.float32)):
+        found = fn.fit(rows, y, l2=10, start=start).model
+        np.testing.assert_allclose(found.weights, whole.weights, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("noise", "epochs", "advice"), [(1, 1, "Raise epochs"), (0, None, "l2=1")])
+def test_rows_are_summarised_only_at_an_optimum(
+    little_room, monkeypatch, rng, noise, epochs, advice
+):
+    x = rng.normal(size=(8000, 3))
+    y = x @ [3, -3, 1] + noise * rng.logistic(size=8000) > 0
+    assert not streamed(x, y, "sigmoid", 1000, epochs=epochs).converged
+    monkeypatch.setattr(stream, "MOST_CELLS", 0)
+    with pytest.raises(ValueError, match=f"only at their optimum.*{advice}"):
+        streamed(x, y, "sigmoid", 1000, epochs=epochs)
+
+
+@pytest.mark.parametrize("kind", ["shares", "money"])
+@pytest.mark.parametrize("seed", range(3))
+def test_columns_that_add_up_but_for_rounding(little_room, kind, seed):
+    rng = np.random.default_rng(seed)
+    parts = rng.dirichlet([1, 1, 1], 40_000).round(6)
+    if kind == "money":
+        parts = (rng.lognormal(9, 1, (40_000, 2)) @ [[1, 0, 1], [0, 1, 1]]).round(2)
+    x = np.column_stack([rng.normal(size=(40_000, 3)), parts])
+    y = x[:, :3] @ [3, -3, 1] + rng.logistic(size=40_000) > 0
+    result = streamed(x, y, "sigmoid", 2000, l2=seed)
+    assert result.converged and len(result.losses) < 100
+    assert_in_region(result, x, y, seed)
+
+
+def test_a_signal_that_a_hessian_would_lose_is_refused(little_room, rng):
+    t = rng.uniform(3, 9, 20_000)
+    y = rng.logistic(size=len(t)) < 2 * np.sin(3.3 * t)
+    with pytest.raises(ValueError, match="too nearly collinear"):
+        streamed(np.vander(t, 13)[:, :-1], y, "sigmoid", 10_000)
+
+
+def test_targets_in_named_tuples_are_matched_by_name(rng):
+    x = pd.DataFrame(rng.normal(size=(20, 2)), columns=["p", "q"])
+    swapped = list(x[["q", "p"]].itertuples(index=False))
+    model = fn.fit(x, swapped, start=fn.fit(x, x).model).model
+    np.testing.assert_allclose(model.weights, np.eye(2), atol=1e-12)

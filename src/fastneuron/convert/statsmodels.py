@@ -53,10 +53,14 @@ def from_statsmodels(results: Any) -> Model:
     return model
 
 
+def _is_unnamed(data: Any) -> bool:
+    return type(data).__name__ == "ModelData" or type(data.orig_exog) is np.ndarray
+
+
 def _intercept(source: Any) -> int | None:
     """The column that is the bias. Any other that was constant in training is still an input."""
     data, exog = source.data, source.exog
-    unnamed = type(data).__name__ == "ModelData"  # where any constant column is called "const"
+    unnamed = _is_unnamed(data)  # where any constant column is called "const"
     if data.xnames is None or (exog is None and unnamed and data.const_idx is not None):
         raise Unsupported(
             "remove_data() has lost the columns' meaning. Import the results before it"
@@ -92,7 +96,7 @@ def _features(source: Any, names: list[str]) -> list[Any] | None:
                     f"the formula term {name} is not a column as it stands. "
                     "Compute it as a column, and fit on that"
                 )
-    return names if type(source.data).__name__ != "ModelData" else None
+    return None if _is_unnamed(source.data) else names
 
 
 def _two_classes(source: Any) -> list[Any] | None:

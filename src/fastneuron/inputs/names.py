@@ -1,6 +1,7 @@
 """Finding the names that rows and tables carry, and matching them to a model's features."""
 
 import difflib
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -61,6 +62,8 @@ def positions(names: Sequence[Any], inputs: Inputs, table: str = "x") -> list[in
 
 
 def _loosely(name: Any) -> Any:
+    if isinstance(name, float) and math.isnan(name):  # as get_dummies names a column
+        return math.nan  # one object, which a dict can find although it equals nothing
     return name.strip().casefold() if isinstance(name, str) else name
 
 

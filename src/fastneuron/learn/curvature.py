@@ -38,6 +38,7 @@ class Curvature:
         self.rough = self.width > SMALL
         self._basis: Array | None = None
         self._required = False
+        self.is_singular = False  # or nearly, in any factor so far
 
     def require_exact(self) -> None:
         self._required, self.rough = True, False
@@ -62,11 +63,13 @@ class Curvature:
         exact = self.latest is not None and self.latest.dtype == np.float64
         return self.latest[0] if exact and self.latest is not None else None
 
-    @property
-    def is_steep(self) -> bool:
-        """Whether the rows have a direction that a Gram matrix would lose in rounding."""
-        weight = self.passes.examples.total_weight
-        return self._basis is not None and bool(np.square(self._basis).max() * weight > 1e12)
+    def hidden_deviance(self, parameters: Array) -> float:
+        """The rows' summed z² along directions that a Gram matrix would lose in rounding."""
+        if self._basis is None:
+            return 0.0
+        squares = np.square(self._basis).sum(axis=0)
+        steep = squares * self.passes.examples.total_weight > 1e12
+        return float(np.square(parameters @ self._basis[:, steep] / squares[steep]).sum())
 
     @property
     def needed(self) -> bool:
@@ -144,6 +147,7 @@ class Curvature:
         factors = [Cholesky(each) for each in matrices]
         if max(factor.condition() for factor in factors) < WORST_CONDITION:
             return self._by_groups(factors, self.together)
+        self.is_singular = True
         # A direction that no row has gets no step, but one whose rows are saturated must get one.
         blocks = earlier.reshape(-1, self.together, self.width, self.together, self.width)
         gram = self.passes.curvature(None) + np.einsum("gkikj->ij", blocks) + np.diag(self.penalty)
@@ -179,7 +183,7 @@ class Curvature:
         return blocks.reshape(matrices.shape)
 
     def _factor_whitened(self, matrices: Array, fixed: Array) -> Solve:
-        passes, free = self.passes, self.free[:, None]
+        passes, free, self.is_singular = self.passes, self.free[:, None], True
         if self._basis is None:
             gram = (
                 matrices[0] if self.link == "identity" else passes.curvature(None) * free * free.T

@@ -28,7 +28,10 @@ def refuse_extreme_cells(task: Task, examples: Examples, gap: float) -> None:
     """`examples` has the task's rows, and after them any that were held from earlier batches."""
     own = task if examples is task.examples else task.on(examples)
     for column in wide_ranging(own, LOST_IN_ROUNDING):
-        refuse_furthest(examples, column, task.examples.count)
+        # Unlike a column that decays smoothly towards 0, whose small values mean nothing.
+        far = _distances(examples, column) > own.spread.reach[column] / LINEAR_GAP
+        if own.spread.typical[column] > 1e-3 and far.mean() <= 0.01:
+            refuse_furthest(examples, column, task.examples.count)
     for column in wide_ranging(own, 3 * gap**0.5):
         if _has_gap(_distances(examples, column), gap):
             refuse_furthest(examples, column, task.examples.count)

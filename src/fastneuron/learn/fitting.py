@@ -255,7 +255,7 @@ def _examples(
 def _refuse_different_indexes(given: dict[str, Any]) -> None:
     indexes = {name: value.index for name, value in given.items() if hasattr(value, "iloc")}
     for (first, index), (name, other) in combinations(indexes.items(), 2):
-        if not index.equals(other):
+        if not (index.equals(other) or index.astype(object).equals(other.astype(object))):
             raise ValueError(
                 f"{first} and {name} have different indexes, so their rows may not match. "
                 f"Pass {name}.to_numpy() to pair rows by position, or to pair them by label use "

@@ -25,6 +25,7 @@ NEAR = 1e-3  # the Hessian changes little from here on
 FLAT = 1e-13  # a long step that promises so little is heading for infinity
 DONE = 1e-16
 ENOUGH = 1e-12  # for a likelihood over so many rows that this is far below the sampling error
+NEGLIGIBLE = 1e-3  # in the summed loss, beside the error of any summary
 
 SEPARABLE = (
     "the classes are perfectly separable, so the likelihood has no maximum. This model gets every "
@@ -144,11 +145,16 @@ def _descend(objective: Objective, warm: bool) -> tuple[Array, str | None, Desce
             return point.parameters, UNBOUNDED, descent
         if promises[-1] <= goal:
             return point.parameters + step, None, descent
+        # Along nearly collinear columns, a summary's rounding keeps the promise from falling.
+        stuck = len(promises) > 8 and promises[-1] > promises[-8] / 2
+        if objective.past and stuck and promises[-1] < NEGLIGIBLE:
+            return point.parameters, None, descent
         if squares and objective.curvature.condition < 1e4:  # 12 digits need no refining
             task.progress.record(max(point.loss - promises[-1] / 2, 0) / objective.weight)
             return point.parameters + step, None, descent
         if not descent.advance(step, 1e-12 * (abs(point.loss) + unit) + math.sqrt(blur * unit)):
-            return point.parameters, STALLED, descent
+            settled = objective.past and promises[-1] < NEGLIGIBLE
+            return point.parameters, None if settled else STALLED, descent
     task.progress.record(descent.point.loss / objective.weight)
     trouble = (
         f"the optimum was not reached in {len(task.progress.losses) - 1} passes. Raise epochs, "

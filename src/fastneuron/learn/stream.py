@@ -40,14 +40,14 @@ class Stream(NamedTuple):
     due: int = 0  # the rows that may be held before a summary is tried again
     refusal: str | None = None  # why no batch can be added
     unfinished: Unfinished | None = None
-    converged: bool = False
+    warm: bool = False  # whether its weights are a good start for the next batch
 
 
 def learn(task: Task) -> Outcome:
     unfinished = task.history and task.history.state.unfinished
-    # Weights that grew without end are a poor start, and least squares needs none.
-    warm = not task.history or (task.history.state.converged and task.design.link != "identity")
-    if unfinished and np.allclose(_fingerprint(task), unfinished.fingerprint, 1e-9, 1e-9):
+    # Least squares gains nothing by a start.
+    warm = not task.history or (task.history.state.warm and task.design.link != "identity")
+    if unfinished and np.allclose(_fingerprint(task), unfinished.fingerprint, 1e-6, 1e-6):
         task, warm = replace(task, history=unfinished.before), True
     past: Stream = task.history.state if task.history else Stream(task.design.has_bias)
     if past.refusal:
@@ -67,7 +67,7 @@ def learn(task: Task) -> Outcome:
             f"before cutting them into batches, fit them all at once, {AFRESH}"
         )
     stream = _remembered(objective, solution, past._replace(unfinished=None))
-    stream = stream._replace(converged=not solution.trouble)
+    stream = stream._replace(warm=not (solution.trouble or objective.curvature.is_singular))
     if solution.ran_out:
         before = task.history and task.history._replace(state=past._replace(unfinished=None))
         stream = stream._replace(unfinished=Unfinished(_fingerprint(task), before))
@@ -76,8 +76,8 @@ def learn(task: Task) -> Outcome:
 
 
 def _fingerprint(task: Task) -> Array:
-    """The same for the same rows in any order or container."""
-    alone = task.on(task.examples)
+    """The same for the same rows in any order, container or dtype."""
+    alone = replace(task.on(task.examples), l2=1.0)  # which would otherwise change the frame
     moments, objective = alone.moments, Objective(alone, task.examples)
     gradient = objective.at(objective.resting).gradient / moments.weight
     counts = [task.examples.count, moments.weight]
@@ -124,12 +124,23 @@ def _remembered(objective: Objective, solution: Solution, past: Stream) -> Strea
         ))  # fmt: skip
     if squares:
         return past._replace(held=condense.condensed(objective, solution.point))
-    if curvature.is_steep:
+    most = max(room, int(MOST_CELLS / examples.row_cells))
+    if solution.ran_out or solution.trouble in (linear.SEPARABLE, linear.STALLED):
+        if examples.count <= most:
+            return past._replace(held=examples.taken())
+        return Stream(past.has_bias, refusal=(
+            "its rows are too many to keep, and can be summarised only at their optimum, but "
+            f"{solution.trouble}. Do that for the earlier batches, shuffle rows that are sorted "
+            "by class"
+        ))  # fmt: skip
+    if (
+        curvature.hidden_deviance(solution.parameters) * objective.level().mean()
+        > 25 * objective.weight
+    ):
         return Stream(past.has_bias, refusal=(
             "its columns are too nearly collinear to summarise. Drop or orthogonalise some, "
             "pass a larger l2, fit all the rows at once"
         ))  # fmt: skip
-    most = max(room, int(MOST_CELLS / examples.row_cells))
     held, summary, witnesses = quadratic.summarised(
         objective, solution.point, past.witnesses, most // 2
     )

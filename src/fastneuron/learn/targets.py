@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..checks import as_array, distinct_names, is_masked, is_real, real_array
+from ..inputs import describe
 from ..inputs.arrays import converted
-from ..inputs.names import column_names, positions
+from ..inputs.names import as_mapping, column_names, positions
 from ..rows import Array, Inputs
 
 MOST_CLASSES = 10_000
@@ -69,7 +70,11 @@ def read(
     y: Any, activation: str, count: int, weights: Array | None, classes: Any, known: Any = None
 ) -> Targets:
     """Several targets are put in the order of the `known` names, where they have names too."""
-    wanted, names = _read(y, activation, count, weights, classes), column_names(y)
+    names, first = column_names(y), as_mapping(y[0]) if isinstance(y, list | tuple) and y else None
+    if first and len(first) > 1 and all(map(is_real, first.values())):
+        names = list(first)
+        [y] = describe(y, Inputs(len(names), np.dtype(float), tuple(names))).pieces
+    wanted = _read(y, activation, count, weights, classes)
     if not names or len(names) < 2 or len(names) != wanted.values.shape[1]:
         return wanted
     if not known or tuple(names) == known or len(names) != len(known):
