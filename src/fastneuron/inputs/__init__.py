@@ -11,6 +11,7 @@ from ..checks import nested_items
 from ..rows import Inputs, Rows
 from .arrays import from_array
 from .names import as_mapping, column_names
+from .sparse import from_sparse
 
 
 @lru_cache(256)
@@ -44,8 +45,12 @@ def unwrapped(x: Any) -> Any:
 
 
 def describe(x: Any, inputs: Inputs) -> Rows:
-    plain = type(x) is np.ndarray and x.dtype.names is None
-    rows = from_array(x, inputs) if plain else _describe_container(unwrapped(x), inputs)
+    if type(x) is np.ndarray and x.dtype.names is None:
+        rows = from_array(x, inputs)
+    elif is_sparse(x):
+        rows = from_sparse(x, inputs)
+    else:
+        rows = _describe_container(unwrapped(x), inputs)
     if inputs.max_ndim is not None and len(rows.shape) >= inputs.max_ndim:
         raise ValueError(
             f"the model takes x of up to {inputs.max_ndim} axes, since its source would work along "
@@ -56,10 +61,8 @@ def describe(x: Any, inputs: Inputs) -> Rows:
 
 
 def _describe_container(x: Any, inputs: Inputs) -> Rows:
-    from . import arrow, named, pandas, sparse
+    from . import arrow, named, pandas
 
-    if is_sparse(x):
-        return sparse.from_sparse(x, inputs)
     library = library_of(x, ("pandas", "polars", "pyarrow"))
     if library == "pandas" and hasattr(x, "iloc"):
         return pandas.from_frame(x, inputs) if x.ndim == 2 else pandas.from_series(x, inputs)

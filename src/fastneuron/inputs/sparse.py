@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..checks import real_array
-from ..rows import Inputs, Rows, Sparse
+from ..rows import Array, Inputs, Rows, Sparse
 from .arrays import check_width, converted, readable
 
 
@@ -19,8 +19,11 @@ def _compressed(x: Any, count: int, width: int) -> Sparse:
             f"and {indices.size} of {indices.dtype}. Rebuild the matrix"
         )
     dtype = np.int32 if indices.dtype == starts.dtype == np.int32 else np.int64
-    starts, indices = (np.require(each, dtype, ["C", "A"]) for each in (starts, indices))
-    return Sparse(starts, indices, x.data, width)
+    return Sparse(_flat(starts, dtype), _flat(indices, dtype), x.data, width)
+
+
+def _flat(values: Array, dtype: type) -> Array:
+    return values if values.dtype == dtype and values.flags.carray else np.array(values, dtype)
 
 
 def _check_before_converting(x: Any) -> None:

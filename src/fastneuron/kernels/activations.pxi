@@ -171,7 +171,7 @@ cdef void prepare(const Step* step, const Tile* x, const Tile* y) noexcept nogil
     if not x.by_columns:
         for i in range(x.rows):
             if x.cold:
-                prefetch_ahead(x.data + i * x.step, x.width * sizeof(real))
+                prefetch_span(<char*>(x.data + i * x.step) + x.cold, x.width * sizeof(real))
             prepare_row(step, x.data + i * x.step, y.data + i * y.step)
         return
     for k in range(x.width):

@@ -116,7 +116,7 @@ cdef void begin_tile(const Lesson* lesson, Workspace* space, Py_ssize_t rows) no
 cdef inline Step last_step(const Lesson* lesson) noexcept nogil:
     cdef const Shape* layer = lesson.layers + lesson.depth - 1
     cdef const real* parameters = <const real*>lesson.parameters
-    return Step(op=DOT, relu=False, inputs=layer.inputs, outputs=layer.outputs, alpha=0,
+    return Step(op=DOT, relu=False, inputs=layer.inputs, outputs=layer.outputs, alpha=0, quads=0,
                 bias=parameters + layer.bias_at, weights=parameters + layer.weights_at,
                 weight_step=layer.weight_step, strips=NULL)
 

@@ -164,12 +164,15 @@ cdef inline void sum_row(const Step* step, const real* values, real* into, Py_ss
                          const uint16_t* picks) noexcept nogil:
     cdef Tile x = row_tile(<real*>values, 1, step.inputs), y = row_tile(into, 1, step.outputs)
     cdef Product p = rows_product(step, &x, &y, y.step)
-    cdef Py_ssize_t j = 0
+    cdef Py_ssize_t group, j, groups = pieces(y.step, ROW_VECTORS * LANES)
+    # Weights that outgrow the cache are read to and fro, so that each call begins with what the
+    # last one left there.
+    cdef bint backwards = step.inputs * y.step * sizeof(real) > COLD_BYTES // 2 and flip()
     p.depth = terms
-    while j < y.step:
+    for group in range(groups):
+        j = (groups - 1 - group if backwards else group) * ROW_VECTORS * LANES
         with_constant(min((y.step - j) // LANES, ROW_VECTORS), ROW_VECTORS, multiply_row, &p, j,
                       picks)
-        j += ROW_VECTORS * LANES
 
 
 cdef bint sum_nonzeros(const Step* step, const real* values, real* into) noexcept nogil:
@@ -202,35 +205,39 @@ cdef struct SharedChain:
     const Step* step
     const Tile* x
     const Tile* y
-    Py_ssize_t chunk_outputs
+    Grid grid
 
 
-cdef void chain_chunk(void* context, Py_ssize_t chunk, int _seat) noexcept nogil:
+cdef void chain_chunk(void* context, Py_ssize_t chunk, int _worker) noexcept nogil:
     cdef const SharedChain* whole = <const SharedChain*>context
-    cdef Py_ssize_t first = chunk * whole.chunk_outputs
+    cdef Py_ssize_t down = whole.grid.row_parts, across = whole.grid.strip_parts
     cdef Step step = whole.step[0]
-    cdef Tile y = whole.y[0]
+    cdef Tile x = whole.x[0], y = whole.y[0]
+    cdef Py_ssize_t strips = pieces(step.outputs, STRIP), row = x.rows * (chunk % down) // down
+    cdef Py_ssize_t first = strips * (chunk // down) // across * STRIP
     cdef Ahead nothing = Ahead(NULL, NULL, 0)
-    y.data += first
-    y.width = step.outputs = min(whole.chunk_outputs, step.outputs - first)
+    x.rows = y.rows = x.rows * (chunk % down + 1) // down - row
+    x.data += row * (1 if x.by_columns else x.step)
+    y.data += row * y.step + first
+    y.width = min(strips * (chunk // down + 1) // across * STRIP, step.outputs) - first
+    step.outputs = y.width
     step.bias = <const real*>step.bias + first
     step.strips = <const real*>step.strips + first * step.inputs
-    if y.rows == 1:
-        chain_row(&step, whole.x.data, y.data)
+    if whole.y.rows == 1:
+        chain_row(&step, x.data, y.data)
     else:
-        chain(&step, whole.x, &y, &nothing)
+        chain(&step, &x, &y, &nothing)
 
 
 cdef inline bint is_shared(const Step* step, const Team* team) noexcept nogil:
-    return (team and step.op == CHAIN
-            and step.inputs * step.outputs * sizeof(real) >= SHARED_LAYER_BYTES)
+    return team and is_splittable(step, sizeof(real))
 
 
 cdef void share_chain(const Step* step, const Tile* x, const Tile* y,
                       const Team* team) noexcept nogil:
-    cdef Py_ssize_t size = round_up(pieces(step.outputs, 2 * team.seats), 4 * STRIP)
-    cdef SharedChain whole = SharedChain(step, x, y, size)
-    team.share(chain_chunk, &whole, pieces(step.outputs, size), team.seats)
+    cdef Grid grid = even_grid(x.rows, pieces(step.outputs, STRIP), team.threads)
+    cdef SharedChain whole = SharedChain(step, x, y, grid)
+    team.share(chain_chunk, &whole, grid.row_parts * grid.strip_parts, team.threads)
 
 
 cdef inline void narrow_singly(Py_ssize_t width, const real* x, const real* weights, real bias,
@@ -249,13 +256,19 @@ cdef inline void narrow_singly(Py_ssize_t width, const real* x, const real* weig
 
 cdef inline vec narrow_lanes(int width, const real* x, Py_ssize_t row_step, const vec* weights,
                              vec total) noexcept nogil:
-    cdef vec columns[QUAD]
+    cdef vec columns[STRIP]
     cdef int block, first, i
-    for block in range(pieces(width, QUAD)):
-        first = min(block * QUAD, width - QUAD)
-        load_columns(x + first, row_step, columns)
-        for i in range(QUAD):
-            if first + i >= block * QUAD:
+    cdef int count = 2 * QUAD if WHOLE_LINES and width == 2 * QUAD else QUAD
+    if WHOLE_LINES and row_step == width < 2 * QUAD:
+        pick_columns(width, x, columns)
+        for i in range(width):
+            total = vfma(columns[i], weights[i], total)
+        return total
+    for block in range(pieces(width, count)):
+        first = min(block * count, width - count)
+        load_columns(count, x + first, row_step, columns)
+        for i in range(count):
+            if first + i >= block * count:
                 total = vfma(columns[i], weights[first + i], total)
     return total
 
@@ -267,7 +280,7 @@ cdef inline void narrow_neuron_of(int width, const Step* step, const Tile* x,
     cdef const real* data = x.data
     cdef Py_ssize_t group, i, rows = x.rows, row_step = x.step
     cdef vec total
-    cdef int k
+    cdef int k, cold = x.cold
     for k in range(width):
         weights[k] = vset((<const real*>step.weights)[k])
     if x.by_columns:
@@ -276,14 +289,14 @@ cdef inline void narrow_neuron_of(int width, const Step* step, const Tile* x,
             for k in range(width):
                 total = vfma(vload(data + k * row_step + group * LANES), weights[k], total)
             vstore(z + group * LANES, total)
-    elif width <= 4 and row_step == width:
+    elif width <= 4 and row_step == width and not WHOLE_LINES:
         # With a constant width the compiler vectorises this into whole-vector shuffles.
         narrow_singly(width, data, <const real*>step.weights, bias, z, rows)
-    elif width >= QUAD:
+    elif width >= QUAD or row_step == width:
         for group in range(pieces(rows, LANES)):
             i = min(group * LANES, rows - LANES)
-            if x.cold:
-                prefetch_ahead(data + i * row_step, LANES * width * sizeof(real))
+            if cold:
+                prefetch_span(<char*>(data + i * row_step) + cold, LANES * width * sizeof(real))
             vstore(z + i, narrow_lanes(width, data + i * row_step, row_step, weights, vset(bias)))
 
 

@@ -1,4 +1,5 @@
-# Sums in DOT order, for a layer with few outputs and many inputs. The results come by columns.
+# Sums in DOT order, for a neuron with many inputs. Training also sums a last layer of several
+# outputs this way, from its weights as they lie. The results come by columns.
 
 cdef enum:
     # From this many strips of inputs, a single output has four strips of partial sums: with one,
@@ -127,7 +128,7 @@ cdef inline void dot_group(int outputs, int ways, Kind kind, const Step* step, c
     cdef const char* fetch
     while i + together <= rows:
         if outputs == 1 and x.cold:  # in address order, however many rows are read at once
-            fetch = data + i * row_bytes + max(together * row_bytes * (together > 1), LOOKAHEAD)
+            fetch = data + i * row_bytes + max(together * row_bytes * (together > 1), x.cold)
             dot_block(together, 1, ways, kind, step, w, data + i * row_bytes, row_bytes, fetch,
                       together * ways * STRIP * size_of(kind), results + i)
         else:
@@ -201,7 +202,7 @@ cdef inline void short_neuron(int vectors, const Step* step, const Tile* x, real
     cdef Py_ssize_t group, first, rows = x.rows, row_step = x.step
     cdef Py_ssize_t last_lanes = x.width - (vectors - 1) * LANES
     cdef const real* data = x.data
-    cdef bint cold = x.cold
+    cdef int cold = x.cold
     cdef int i
     for i in range(vectors):
         weights[i] = vload(<const real*>step.weights + i * LANES)
@@ -209,7 +210,8 @@ cdef inline void short_neuron(int vectors, const Step* step, const Tile* x, real
         first = min(group * LANES, rows - LANES)
         for i in range(QUAD):
             if cold:
-                prefetch_ahead(data + (first + i * QUADS) * row_step, QUADS * vectors * sizeof(vec))
+                prefetch_span(<char*>(data + (first + i * QUADS) * row_step) + cold,
+                              QUADS * vectors * sizeof(vec))
             quads[i] = short_quads(vectors, data + (first + i) * row_step, QUAD * row_step, weights,
                                    last_lanes)
         vstore(z + first, vadd(fold_quads(quads), bias))
@@ -234,23 +236,11 @@ cdef void dot_layer(const Step* step, const Tile* x, const Tile* y, Ahead* ahead
             j += outputs
 
 
-cdef inline void dot_row_group(int outputs, int ways, const Step* step, const real* x, real* z,
-                               Py_ssize_t first) noexcept nogil:
-    cdef vec results[DOT_OUTPUTS * LANES]
-    cdef int j
-    cdef const real* w = <const real*>step.weights + first * step.weight_step
-    dot_block(1, outputs, ways, real_kind(), step, w, <const char*>x, 0, NULL, 0, results)
-    for j in range(outputs):
-        z[first + j] = vfirst(fold_row(results[j * LANES])) + (<const real*>step.bias)[first + j]
-
-
 cdef inline void dot_row(const Step* step, const real* x, real* z) noexcept nogil:
-    cdef Py_ssize_t j = 0, outputs
-    vstore(z + round_up(step.outputs, LANES) - LANES, vset(0))
+    cdef const real* w = <const real*>step.weights
+    cdef vec sums
     if ways_of(step) == MOST_WAYS:
-        dot_row_group(1, MOST_WAYS, step, x, z, 0)
-        return
-    while j < step.outputs:
-        outputs = next_share(step.outputs - j, DOT_OUTPUTS)
-        with_constant(outputs, DOT_OUTPUTS, dot_row_group, 1, step, x, z, j)
-        j += outputs
+        dot_block(1, 1, MOST_WAYS, real_kind(), step, w, <const char*>x, 0, NULL, 0, &sums)
+    else:
+        dot_block(1, 1, 1, real_kind(), step, w, <const char*>x, 0, NULL, 0, &sums)
+    vstore(z, vadd(fold_row(sums), vset((<const real*>step.bias)[0])))

@@ -35,14 +35,11 @@ cdef inline void dot_column_block(int vectors, int groups, const real* x, Py_ssi
 cdef inline void dot_column_rows(int vectors, const Step* step, const Tile* x, const Tile* y,
                                  Py_ssize_t i) noexcept nogil:
     cdef const real* w = <const real*>step.weights
-    cdef const real* bias = <const real*>step.bias
-    cdef Py_ssize_t j
+    cdef real bias = (<const real*>step.bias)[0]
     if ways_of(step) == MOST_WAYS:
-        dot_column_block(vectors, STRIP, x.data + i, x.step, w, x.width, bias[0], y.data + i)
-        return
-    for j in range(step.outputs):
-        dot_column_block(vectors, STRIP // 4, x.data + i, x.step, w + j * step.weight_step, x.width,
-                         bias[j], y.data + j * y.step + i)
+        dot_column_block(vectors, STRIP, x.data + i, x.step, w, x.width, bias, y.data + i)
+    else:
+        dot_column_block(vectors, STRIP // 4, x.data + i, x.step, w, x.width, bias, y.data + i)
 
 
 cdef void dot_columns(const Step* step, const Tile* x, const Tile* y) noexcept nogil:

@@ -10,6 +10,8 @@ cdef const real* run_row(const Step* step, const Step* end, const real* x, real*
             z, spare = spare, z
             if step.op == DOT:
                 dot_row(step, x, z)
+            elif step.op == HEAD:
+                head_row(step, x, z)
             elif step.op == CHAIN and not is_shared(step, team):
                 chain_row(step, x, z)
             elif step.op == PREPARE:
@@ -34,6 +36,7 @@ cdef const void* score_row(const Steps* steps, const void* x, void* a, void* b) 
 
 
 cdef enum:
+    MAX_RESULT_FETCH = 4096
     FETCH_RUN = 8 * LANES
     MOST_FETCH = 24 * LINE  # about what memory delivers while a run is activated
 
@@ -71,13 +74,13 @@ cdef inline Tile* weigh(Desk* desk, const Step* step, Tile* x, bint prefer_colum
     cdef bint narrow = is_narrow_neuron(step, step.inputs if x.by_columns else x.step) and (
         x.by_columns or x.rows >= LANES)
     cdef Tile* y
-    if (prefer_columns and not narrow) or step.op == DOT:
+    if (prefer_columns and not narrow) or step.op != CHAIN:
         x = turned(desk, x, prefer_columns)
-    y = next_tile(desk, x.rows, step.outputs, prefer_columns or narrow or step.op == DOT)
+    y = next_tile(desk, x.rows, step.outputs, prefer_columns or narrow or step.op != CHAIN)
     if out and not y.by_columns:
         y.data, y.step = out, y.width
-    elif out and y.width == 1 and y.step == y.rows:
-        y.data = out
+    elif out and y.width == 1 and (y.step == y.rows or narrow and not x.by_columns):
+        y.data, y.step = out, y.rows
     if narrow:
         clear_padding(y)
         narrow_neuron(step, x, y.data)
@@ -85,14 +88,14 @@ cdef inline Tile* weigh(Desk* desk, const Step* step, Tile* x, bint prefer_colum
         share_chain(step, x, y, desk.team)
     elif step.op == CHAIN:
         chain(step, x, y, &desk.ahead)
+    elif step.op == HEAD:
+        head_layer(step, x, y)
     elif x.by_columns and x.cold:
         sweep_neuron(step, x, y, desk.buffers[desk.current] + extent(y))
     elif x.by_columns:
         dot_columns(step, x, y)
-    elif y.width == 1:
-        dot_neuron(step, x, y)
     else:
-        dot_layer(step, x, y, &desk.ahead)
+        dot_neuron(step, x, y)
     return y
 
 
@@ -252,6 +255,9 @@ cdef Fault score(const Plan* plan, Py_ssize_t start, Py_ssize_t stop, void* scra
             following = min(rows, source.rows - start - rows)
             aim(&desk.ahead, source.data, source.row_step, start + rows, following)
             aim(&desk.results_ahead, plan.target.data, result_bytes, start + rows, following)
+            if plan.streams and plan.steps.outputs > 1:  # or storing them would wait for memory
+                prefetch_span(plan.target.data + start * result_bytes,
+                              min(rows * result_bytes, MAX_RESULT_FETCH))
         fault = score_tile(plan, &desk, start, rows, lent > 0)
         start += rows
     return fault

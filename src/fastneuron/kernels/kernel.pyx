@@ -7,15 +7,18 @@ CHAIN  starts at the bias and adds each input's product in turn.
 DOT    keeps a strip of partial sums (four strips for one very wide output), gives input k to
        sum k modulo their number, adds the upper half to the lower until one is left, then
        adds the bias.
+HEAD   cuts the inputs into one, two or four segments, and keeps 16 bytes of partial sums for each.
+       It adds the segments' in turn, and then goes on as DOT does.
 """
 from cpython.pycapsule cimport PyCapsule_New
 from libc.math cimport INFINITY, NAN, pow, sqrt
-from libc.stdint cimport (int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t,
-                          uint64_t)
+from libc.stdint cimport (INT32_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t,
+                          uint32_t, uint64_t)
 from libc.stdlib cimport llabs
 from libc.string cimport memcmp, memcpy, memset
 
 from .lesson cimport *
+from .partition cimport *
 from .program cimport *
 from .simd cimport *
 
@@ -27,6 +30,7 @@ include "transpose.pxi"
 include "chain.pxi"
 include "dot.pxi"
 include "dot_columns.pxi"
+include "heads.pxi"
 include "loaders.pxi"
 include "sparse.pxi"
 include "planner.pxi"

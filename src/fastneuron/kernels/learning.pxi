@@ -189,9 +189,11 @@ cdef inline real score_example(const Step* step, Py_ssize_t output,
                                const Example* x) noexcept nogil:
     cdef const real* weights = <const real*>step.weights + output * step.weight_step
     cdef real z = (<const real*>step.bias)[output]
+    cdef Py_ssize_t k
     cdef vec sums
     if x.columns:
-        sparse_dot(x.columns, x.values, x.count, weights, step.inputs, &z)
+        for k in range(x.count):
+            z = scalar_fma(x.values[k], weights[x.columns[k]], z)
         return z
     dot_block(1, 1, 1, real_kind(), step, weights, <const char*>x.values, 0, NULL, 0, &sums)
     return z + vfirst(fold_row(sums))

@@ -150,4 +150,5 @@ cdef inline void borrow_matrix(const Source* source, Py_ssize_t start, Tile* til
     tile.data, tile.kind = <real*>(source.data + start * source.row_step), source.kind
     tile.by_columns = source.column_step != size
     tile.step = (source.column_step if tile.by_columns else source.row_step) // size
-    tile.cold = source.rows * tile.width * size > COLD_BYTES
+    size *= source.rows * tile.width
+    tile.cold = LOOKAHEAD if size > NEAR_BYTES else NEAR_LOOKAHEAD if size > COLD_BYTES else 0

@@ -5,7 +5,8 @@ cdef enum:
     TILE_UNIT = 4 * STRIP  # rows: whole register blocks on every instruction set
     TILE_BYTES = 28 * 1024  # a step's input and output, to stay in the first-level cache
     DOT_TILE_BYTES = 64 * 1024  # of input, so that the prefetched next tile is still near
-    MOST_TILE_ROWS = 1024
+    HEAD_TILE_ROWS = 48  # whole blocks of any height, and whole vectors
+    MOST_TILE_ROWS = 2048
     COLUMN_RUN = 4 * TILE_UNIT  # at most: short turns keep every column's prefetches flowing
     SWEEP_RUN = 256 * STRIP  # rows: hardware prefetchers need long runs
     # Weights beyond this come from the last-level cache for each tile, so tiles are taller.
@@ -13,18 +14,22 @@ cdef enum:
     TALL_TILE_ROWS = 192
     MOST_BUFFER_BYTES = 4 * 1024 * 1024  # each of a thread's two buffers
     # For each vector transposed.
-    TURNING_COST = 6
+    TURNING_COST = 6 - 2 * WHOLE_LINES
     COLD_TURNING_COST = 14  # it waits on memory, which a product would hide
     LEAVING_COST = 10
+    SHUFFLE_COST = 3  # either way, for rows of two or three values
 
 
 cdef inline double row_cost(const Step* step, Py_ssize_t rows) noexcept nogil:
     cdef Py_ssize_t vectors = pieces(step.outputs, LANES)
     if step.op == CHAIN:
         # A block one vector wide waits on its own FMAs.
-        return rows * (vectors if vectors > 1 else 1.3) * (step.inputs + 4)
+        return rows * (vectors if vectors > 1 else 1.3) * (step.inputs + 5)
+    if step.op == HEAD:
+        vectors = pieces(step.outputs * step.quads, QUADS)
+        return rows * (vectors + 0.4) * (pieces(step.inputs, step.quads * QUAD) + 3)
     if step.op == DOT:
-        return rows * step.outputs * (pieces(step.inputs, LANES) * 1.2 + 5)
+        return rows * (pieces(step.inputs, LANES) * 1.2 + 5)
     if step.op < SOFTMAX or step.op >= PREPARE:
         return rows * vectors * (4 if step.op >= PREPARE else 12)
     return rows * (40 + 8 * step.inputs)
@@ -32,14 +37,13 @@ cdef inline double row_cost(const Step* step, Py_ssize_t rows) noexcept nogil:
 
 cdef inline double column_cost(const Step* step, Py_ssize_t rows) noexcept nogil:
     cdef Py_ssize_t vectors = pieces(rows, LANES)
-    cdef bint spills
     if step.op == CHAIN:
         # Unpacked weights stream a little worse.
         return step.outputs * (vectors if vectors > 1 else 1.3) * (step.inputs * 1.03 + 4)
+    if step.op == HEAD:
+        return step.outputs * vectors * (step.inputs * 1.2 + 8 * step.quads)
     if step.op == DOT:
-        # Each output reads the whole tile, which is slower once that outgrows the nearest cache.
-        spills = step.outputs > 1 and rows * step.inputs * sizeof(real) > TILE_BYTES
-        return vectors * step.outputs * (step.inputs * (3.5 if spills else 1.6) + 16)
+        return vectors * (step.inputs * 1.6 + 16)
     return vectors * step.inputs * (4 if step.op == PREPARE else 12 if step.op < SOFTMAX else 20)
 
 
@@ -49,7 +53,8 @@ cdef void choose_layouts(Plan* plan, Py_ssize_t first, bint from_columns,
     cdef Py_ssize_t i, rows = min(plan.source.rows, TILE_UNIT), back = steps.count
     cdef double vectors = pieces(rows, LANES), best_gain = 0, total
     # The gain of columns over rows from step i on. Results must end up in rows.
-    cdef double gain = -vectors * LEAVING_COST * steps.outputs if steps.outputs > 1 else 0
+    cdef double leaving = SHUFFLE_COST if steps.outputs < 4 else LEAVING_COST
+    cdef double gain = -vectors * leaving * steps.outputs if steps.outputs > 1 else 0
     cdef const Step* step
     for i in range(steps.count - 1, first - 1, -1):
         step = steps.items + i
@@ -57,10 +62,11 @@ cdef void choose_layouts(Plan* plan, Py_ssize_t first, bint from_columns,
         if step.op == CHAIN and gain < 0:  # it can take columns and give rows at no cost
             gain, back = 0, i
         if i == first and from_columns:
-            total = gain + (vectors * TURNING_COST * step.inputs if step.op == DOT else 0)
+            total = gain + (vectors * TURNING_COST * step.inputs if step.op > CHAIN else 0)
         else:
             total = gain - vectors * step.inputs * (
-                COLD_TURNING_COST if cold and not i else TURNING_COST)
+                SHUFFLE_COST if step.inputs < 4
+                else COLD_TURNING_COST if cold and not i else TURNING_COST)
         if total > best_gain:
             plan.turn, plan.turn_back, best_gain = i, back, total
 
@@ -79,18 +85,20 @@ cdef inline Py_ssize_t rows_within(Py_ssize_t size, Py_ssize_t width, int unit) 
 
 
 cdef inline Py_ssize_t best_rows(const Steps* steps, Py_ssize_t width, bint from_columns,
-                                 bint presummed) noexcept nogil:
+                                 bint presummed, bint borrowed) noexcept nogil:
     cdef const Step* first = steps.items
     cdef double reused = count_weights(steps)
     cdef Py_ssize_t rows = max(rows_within(TILE_BYTES // 2, width, TILE_UNIT), TILE_UNIT)
     if from_columns:
         rows = min(rows, COLUMN_RUN)
-    elif first.op == DOT and first.outputs == 1 and steps.widest <= 2:
+    elif first.op == DOT and steps.widest <= 2:
         # No weights to reuse: all that matters is that a converted tile stays near.
         rows = max(rows_within(TILE_BYTES, width, LANES), LANES)
-    elif first.op == DOT and not presummed:
+    elif first.op == HEAD and borrowed:
+        rows, reused = rows // HEAD_TILE_ROWS * HEAD_TILE_ROWS or HEAD_TILE_ROWS, 0
+    elif first.op > CHAIN and not presummed:
         reused -= first.inputs * first.outputs  # it reads them again for each vector of rows
-        rows = min(rows, max(rows_within(DOT_TILE_BYTES, steps.inputs, LANES), LANES))
+        rows = min(rows, max(rows_within(DOT_TILE_BYTES, steps.inputs, STRIP), STRIP))
     if reused * sizeof(real) > HEAVY_WEIGHT_BYTES:
         rows = max(rows, TALL_TILE_ROWS)
     return min(rows, MOST_TILE_ROWS)
@@ -128,7 +136,7 @@ cdef void make_plan(Plan* plan) noexcept nogil:
     plan.turn = plan.turn_back = steps.count
     if source.rows > 1 and not plan.team and steps.items[steps.count - 1].op != SHARES:
         choose_layouts(plan, presummed, from_columns, plan.borrow and cold)
-    if first.op == DOT and not from_columns:
+    if first.op > CHAIN and not from_columns:
         plan.turn = max(plan.turn, 1)
     elif neuron and plan.turn > 0:
         plan.turn, plan.turn_back = 0, 1
@@ -136,11 +144,13 @@ cdef void make_plan(Plan* plan) noexcept nogil:
     # The widest that a tile gets in a buffer.
     width = steps.widest
     if not neuron or steps.widest > 1:
-        width = round_up(width, LANES)
+        width = round_up(width, max(LANES, 4))
     if not presummed and not (plan.borrow and first.op >= CHAIN and (
             plan.turn > 0 or from_columns or is_narrow_neuron(first, source.row_step // size))):
         width = max(width, inputs)
-    rows = best_rows(steps, width, from_columns, presummed)
+    rows = best_rows(steps, width, from_columns, presummed, plan.borrow)
+    if plan.team:  # so that there are enough rows to split
+        rows = max(rows, source.rows)
     if plan.borrow and from_columns and first.op == DOT:  # which may be swept
         rows = SWEEP_RUN if steps.widest <= 2 else rows
         width = max(width, 1 + SPARE_COLUMNS)

@@ -9,7 +9,7 @@ cdef enum Op:
     # A row's values together.
     SOFTMAX, LOG_SOFTMAX, MIRROR, ARGMAX, PREPARE, SHARES
     # Weighted sums, named for the order in which they add (see kernel.pyx).
-    CHAIN, DOT
+    CHAIN, DOT, HEAD
 
 
 cdef struct Step:
@@ -17,11 +17,14 @@ cdef struct Step:
     bint relu  # fused into a CHAIN
     Py_ssize_t inputs, outputs
     double alpha
+    int quads  # HEAD: in a group of partial sums, 1 or 2
     const void* bias  # padded to whole strips
     # [output][input], rows weight_step apart. PREPARE has the rows fill, low, high and mean.
     const void* weights
     Py_ssize_t weight_step
-    const void* strips  # CHAIN only: [output // STRIP][input][output % STRIP]
+    # CHAIN: [output // STRIP][input][output % STRIP]. HEAD: rows of whole strips. The first has
+    # a quad (16 bytes) of each output's bias, and each other a group of each output's weights.
+    const void* strips
 
 
 cdef struct Steps:
@@ -78,17 +81,21 @@ cdef enum Fault:
     BAD_INDEX = 2
 
 
-ctypedef void (*Task)(void* context, Py_ssize_t chunk, int seat) noexcept nogil
+ctypedef void (*Task)(void* context, Py_ssize_t chunk, int worker) noexcept nogil
 
 
 cdef struct Team:
-    # Runs a task on every chunk. It lets a few rows through a big layer be split by outputs.
-    void (*share)(Task task, void* context, Py_ssize_t chunks, int seats) noexcept nogil
-    int seats
+    # Runs a task on every chunk. It lets a few rows through a big layer be split by outputs too.
+    void (*share)(Task task, void* context, Py_ssize_t chunks, int threads) noexcept nogil
+    int threads
 
 
 cdef enum:
     SHARED_LAYER_BYTES = 512 * 1024  # of weights: a smaller layer is not worth splitting
+
+
+cdef inline bint is_splittable(const Step* step, Py_ssize_t itemsize) noexcept nogil:
+    return step.op == CHAIN and step.inputs * step.outputs * itemsize >= SHARED_LAYER_BYTES
 
 
 cdef struct Plan:

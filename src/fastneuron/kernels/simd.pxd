@@ -22,14 +22,18 @@ cdef extern from "simd/simd.h" nogil:
     # with_constant(n, most, f, *arguments) calls f(n, *arguments) for 1 <= n <= most <= 16. f is
     # inlined once for each n, so its loops unroll and its arrays become registers.
     void with_constant(Py_ssize_t n, int most, ...)
+    bint flip()  # true and false in turn, on each thread
     void prefetch(const void* p)
     void prefetch_far(const void* p)  # into the second-level cache
 
     vec pin(vec a)  # a in a register: GCC would otherwise load it again for each use
+    const real* opaque(const real* p)  # p, or GCC keeps a pointer for each offset from it
     vec vset(real a)
     vec vload(const real* p)
     vec vload_part(const real* p, Py_ssize_t n)  # touches n <= LANES reals; the rest are 0
     vec vload_quads(const real* p, Py_ssize_t step)  # quad i comes from p + i * step
+    vec vspread(const real* p, int quads)  # one or two quads (at most a vector), over and over
+    vec vspread_part(const real* p, int quads, Py_ssize_t n)  # with 0 after the first n reals
     vec vload_half(const uint16_t* p)
     vec vload_bytes(const void* p, bint is_signed)
     vec vload_other(const void* p)  # from doubles if real is float, and the reverse
@@ -53,6 +57,11 @@ cdef extern from "simd/simd.h" nogil:
     # a * 2**n, rounded once. a * 2**(n - last) must be exact and 2**last normal.
     vec vscale(vec a, vec n, vec last)
     vec vexponent(vec a)  # floor(log2(a)) of a positive normal number
+
+    # Only where a vector is a whole cache line; elsewhere these are never called.
+    vec vload_halves(const real* p, Py_ssize_t step)  # the upper half comes from p + step
+    # Lane i is lane first + i * step of a and then b, wrapping round.
+    vec vpick(vec a, vec b, int first, int step)
 
     mask vless(vec a, vec b)
     mask vequal(vec a, vec b)

@@ -6,93 +6,98 @@ ctypedef fused index:
 
 
 cdef enum:
-    ENTRY_RUN = 1024  # values of another dtype are converted this many at a time
+    ENTRY_RUN = 1024  # entries are checked and converted this many at a time
 
 
-cdef inline real value_or_zero(real value, bint wanted) noexcept nogil:
-    # Through the bits, which no compiler turns back into a branch.
-    cdef uint64_t bits = 0
-    memcpy(&bits, &value, sizeof(real))
-    bits &= -<uint64_t>wanted
-    memcpy(&value, &bits, sizeof(real))
-    return value
+cdef inline bint copy_checked(const index* columns, Py_ssize_t count, Py_ssize_t width,
+                              int32_t* into) noexcept nogil:
+    cdef index column, least = 0, most = 0
+    cdef Py_ssize_t i
+    for i in range(count):
+        column = columns[i]
+        into[i], least, most = <int32_t>column, min(least, column), max(most, column)
+    return least >= 0 and most < width and most <= INT32_MAX
 
 
-cdef inline bint sparse_dot(const index* columns, const real* values, Py_ssize_t count,
-                            const real* weights, size_t width, real* total) noexcept nogil:
-    cdef real sums[4]
-    cdef Py_ssize_t i = 0, place
-    cdef size_t column
+cdef inline void gather(const int32_t* places, Py_ssize_t count, const real* weights, real* into,
+                        const index* next_columns, const real* next_values) noexcept nogil:
+    # In one flat loop, since a loop for each row would end in a mispredicted branch. Gather
+    # instructions are slower.
+    cdef Py_ssize_t i
     cdef int j
-    for j in range(4):
-        sums[j] = 0
-    while i + 4 < count:
-        for j in range(4):
-            column = columns[i + j]
-            if column >= width:
-                return False
-            sums[j] = scalar_fma(values[i + j], weights[column], sums[j])
-        i += 4
-    # The last one to four, without a branch that would be mispredicted for most rows.
-    for j in range(4 if count else 0):
-        place = min(i + j, count - 1)
-        column = columns[place]
-        if column >= width:
-            return False
-        sums[j] = scalar_fma(value_or_zero(values[place], place == i + j), weights[column], sums[j])
-    total[0] += (sums[0] + sums[1]) + (sums[2] + sums[3])
-    return True
+    for i in range(count // STRIP):
+        prefetch(next_columns + i * STRIP)
+        prefetch(next_values + i * STRIP)
+        for j in range(STRIP):
+            (<real*>opaque(into))[j] = weights[places[i * STRIP + j]]
+        into += STRIP
+    for i in range(count % STRIP):
+        into[i] = weights[places[count - count % STRIP + i]]
 
 
-cdef inline void add_weight_rows(int vectors, const index* columns, const real* values,
+cdef inline vec row_products(const real* values, const real* weights,
+                             Py_ssize_t count) noexcept nogil:
+    cdef vec sums = vset(0)
+    while count > LANES:
+        sums = vfma(vload(values), vload(weights), sums)
+        values, weights, count = values + LANES, weights + LANES, count - LANES
+    return vfma(vload_part(values, count), vload_part(weights, count), sums)
+
+
+cdef inline void add_products(const index* starts, Py_ssize_t rows, Py_ssize_t first,
+                              Py_ssize_t count, const real* values, const real* weights,
+                              real* totals) noexcept nogil:
+    # The values and weights are those of `count` entries from `first` on.
+    cdef vec sums[LANES]
+    cdef Py_ssize_t i, lanes, done = 0, stop
+    while rows > 0:
+        lanes = min(rows, LANES)
+        for i in range(LANES):
+            stop = min(starts[min(i + 1, lanes)] - first, count)
+            sums[i] = row_products(values + done, weights + done, stop - done)
+            done = stop
+        vstore_part(totals, vadd(vload_part(totals, lanes), fold_rows(sums)), lanes)
+        starts, totals, rows = starts + lanes, totals + lanes, rows - lanes
+
+
+cdef inline void add_weight_rows(int vectors, const int32_t* columns, const real* values,
                                  Py_ssize_t count, const real* weights, Py_ssize_t outputs,
-                                 size_t width, real* totals, bint* sound) noexcept nogil:
+                                 real* totals) noexcept nogil:
     cdef vec sums[ROW_VECTORS]
     cdef Py_ssize_t i
-    cdef size_t column
     cdef int v
     for v in range(vectors):
         sums[v] = vload(totals + v * LANES)
     for i in range(count):
-        column = columns[i]
-        if column >= width:
-            sound[0] = False
-            return
         for v in range(vectors):
-            sums[v] = vfma(vset(values[i]), vload(weights + column * outputs + v * LANES), sums[v])
+            sums[v] = vfma(vset(values[i]), vload(weights + columns[i] * outputs + v * LANES),
+                           sums[v])
     for v in range(vectors):
         vstore(totals + v * LANES, sums[v])
 
 
-cdef inline bint add_entries(const index* columns, const real* values, Py_ssize_t count,
-                             const real* weights, size_t width, const Tile* tile,
-                             Py_ssize_t row) noexcept nogil:
-    cdef real* totals = tile.data + row * tile.step
-    cdef Py_ssize_t j = 0, outputs = tile.width
-    cdef bint sound = True
-    if tile.by_columns:
-        return sparse_dot(columns, values, count, weights, width, tile.data + row)
+cdef inline void add_entries(const int32_t* columns, const real* values, Py_ssize_t count,
+                             const real* weights, Py_ssize_t outputs, real* totals) noexcept nogil:
+    cdef Py_ssize_t j = 0
     if not weights:
         for j in range(count):
-            if <size_t>columns[j] >= width:
-                return False
             totals[columns[j]] += values[j]
-        return True
+        return
     while j < outputs:
-        with_constant(min(pieces(outputs - j, LANES), ROW_VECTORS), ROW_VECTORS,
-                      add_weight_rows[index], columns, values, count, weights + j, outputs, width,
-                      totals + j, &sound)
+        with_constant(min(pieces(outputs - j, LANES), ROW_VECTORS), ROW_VECTORS, add_weight_rows,
+                      columns, values, count, weights + j, outputs, totals + j)
         j += ROW_VECTORS * LANES
-    return sound
 
 
 cdef bint add_sparse_rows(const index* starts, const Source* source, size_t width,
                           const Tile* tile) noexcept nogil:
     cdef real converted[ENTRY_RUN]
+    cdef real gathered[ENTRY_RUN]
+    cdef int32_t places[ENTRY_RUN]
     cdef const real* weights = <const real*>source.weights_by_input
     cdef const real* values
     cdef const index* columns
-    cdef Py_ssize_t i, done, stop, count, first = starts[0], end = starts[tile.rows]
+    cdef Py_ssize_t i, last, row, done, stop, count, first = starts[0], end = starts[tile.rows]
     cdef bint falls = first < 0 or end > source.stored
     for i in range(tile.rows):
         falls |= starts[i] > starts[i + 1]
@@ -100,20 +105,30 @@ cdef bint add_sparse_rows(const index* starts, const Source* source, size_t widt
         return False
     i = 0
     while first < end:
-        count = end - first
+        # Whole rows where they fit, so that a row's sum does not depend on its neighbours.
+        last = i
+        while last + 1 < tile.rows and starts[last + 2] - first <= ENTRY_RUN:
+            last += 1
+        count = min(starts[last + 1] - first, ENTRY_RUN)
         columns, values = <const index*>source.indices + first, <const real*>source.data + first
         if source.kind != real_kind():
-            values, count = converted, min(count, ENTRY_RUN)
+            values = converted
             convert(source.kind, source.data + first * source.column_step, source.column_step,
                     count, converted)
-        done = 0
-        while done < count:
-            stop = min(starts[i + 1] - first, count)
-            if not add_entries(columns + done, values + done, stop - done, weights, width, tile, i):
-                return False
-            i += stop < count
-            done = stop
+        if not copy_checked(columns, count, width, places):
+            return False
+        if tile.by_columns:
+            gather(places, count, weights, gathered, columns + count, values + count)
+            add_products(starts + i, last + 1 - i, first, count, values, gathered, tile.data + i)
+        else:
+            done = 0
+            for row in range(i, last + 1):
+                stop = min(starts[row + 1] - first, count)
+                add_entries(places + done, values + done, stop - done, weights, tile.width,
+                            tile.data + row * tile.step)
+                done = stop
         first += count
+        i = last + (first == starts[last + 1])
     return True
 
 

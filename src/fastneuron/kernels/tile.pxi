@@ -8,14 +8,18 @@ cdef struct Tile:
     Py_ssize_t step  # from one row to the next, or one column to the next
     bint by_columns
     Kind kind  # other than real only where a neuron borrows rows and converts as it reads
-    bint cold  # borrowed from a source too big for the cache, so worth prefetching
+    # Where it is borrowed from a source too big for the cache, how many bytes ahead to prefetch.
+    int cold
 
 
 cdef enum:
     QUADS = LANES // QUAD
     LINE = 64
+    WHOLE_LINES = LANES // STRIP  # whether a vector is a cache line
     # Bytes between a streaming loop's prefetch and its loads: enough to cover a trip to memory.
     LOOKAHEAD = 8192
+    NEAR_LOOKAHEAD = 2048  # for a source of up to NEAR_BYTES, which the last-level cache holds
+    NEAR_BYTES = 12 * 1024 * 1024
     COLUMN_LOOKAHEAD = 1024  # less, as many columns are read together
     COLD_BYTES = 1024 * 1024  # a bigger source does not stay in the second-level cache
 
@@ -51,10 +55,6 @@ cdef inline Kind real_kind() noexcept nogil:
     return FLOAT32 if sizeof(real) == 4 else FLOAT64
 
 
-cdef inline void prefetch_ahead(const void* start, Py_ssize_t size) noexcept nogil:
-    prefetch_span(<const char*>start + LOOKAHEAD, size)
-
-
 cdef inline Py_ssize_t size_of(Kind kind) noexcept nogil:
     return 8 if kind == FLOAT64 else 4 if kind == FLOAT32 else 2 if kind == FLOAT16 else 1
 
@@ -74,6 +74,15 @@ cdef inline void aim(Ahead* ahead, const char* data, Py_ssize_t row_bytes, Py_ss
 
 cdef inline Py_ssize_t share_of(const Ahead* ahead, Py_ssize_t parts) noexcept nogil:
     return pieces(ahead.end - ahead.next, parts) if ahead.next < ahead.end else 0
+
+
+cdef inline void fetch_lines(Ahead* ahead, int count, Py_ssize_t gap) noexcept nogil:
+    # For a constant count, within a loop that has no time for another.
+    cdef int i
+    if ahead.next < ahead.end:
+        for i in range(count):
+            prefetch_far(ahead.next + i * gap)
+        ahead.next += count * gap
 
 
 cdef inline void fetch_ahead(Ahead* ahead, Py_ssize_t size) noexcept nogil:

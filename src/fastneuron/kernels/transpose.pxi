@@ -14,21 +14,43 @@ cdef inline void transpose_quads(vec* v) noexcept nogil:
         swap_runs(v + 1, v + 3, 1)
 
 
-cdef inline void load_columns(const real* x, Py_ssize_t row_step, vec* columns) noexcept nogil:
-    # QUAD columns of LANES rows.
+cdef inline void load_columns(int count, const real* x, Py_ssize_t row_step,
+                              vec* columns) noexcept nogil:
+    # QUAD columns of LANES rows, or where WHOLE_LINES twice as many, with half the loads for each.
     cdef int i
     for i in range(QUAD):
-        columns[i] = vload_quads(x + i * row_step, QUAD * row_step)
-    transpose_quads(columns)
+        if count == QUAD:
+            columns[i] = vload_quads(x + i * row_step, QUAD * row_step)
+        else:
+            columns[i] = vload_halves(x + i * row_step, QUAD * row_step)
+            columns[QUAD + i] = vload_halves(x + (2 * QUAD + i) * row_step, QUAD * row_step)
+            swap_runs(columns + i, columns + QUAD + i, QUAD)
+    for i in range(count // QUAD):
+        transpose_quads(columns + i * QUAD)
 
 
-cdef inline void move_block(bint to_columns, real* by_row, Py_ssize_t row_step, real* by_column,
-                            Py_ssize_t column_step) noexcept nogil:
-    cdef vec v[QUAD]
+cdef inline void pick_columns(int width, const real* x, vec* columns) noexcept nogil:
+    # Every column of LANES short rows that have no gaps between them. Needs WHOLE_LINES.
+    cdef vec loaded[STRIP]
+    cdef vec part
+    cdef int k, pair
+    for k in range(width):
+        loaded[k] = pin(vload(x + k * LANES))
+    loaded[width] = loaded[width - 1]
+    for k in range(width):
+        for pair in range(pieces(width, 2)):
+            part = vpick(loaded[2 * pair], loaded[2 * pair + 1], k, width)
+            columns[k] = part if pair == 0 else vselect(
+                vbits(<uint32_t>-1 << pieces(2 * pair * LANES - k, width)), part, columns[k])
+
+
+cdef inline void move_block(int count, bint to_columns, real* by_row, Py_ssize_t row_step,
+                            real* by_column, Py_ssize_t column_step) noexcept nogil:
+    cdef vec v[2 * QUAD]
     cdef int i
     if to_columns:
-        load_columns(by_row, row_step, v)
-        for i in range(QUAD):
+        load_columns(count, opaque(by_row), row_step, v)
+        for i in range(count):
             vstore(by_column + i * column_step, v[i])
     else:
         for i in range(QUAD):
@@ -36,6 +58,19 @@ cdef inline void move_block(bint to_columns, real* by_row, Py_ssize_t row_step, 
         transpose_quads(v)
         for i in range(QUAD):
             vstore_quads(by_row + i * row_step, QUAD * row_step, v[i])
+
+
+cdef inline void pick_rows(int width, const real* by_row, real* by_column, Py_ssize_t column_step,
+                           Py_ssize_t rows, Ahead* ahead) noexcept nogil:
+    cdef vec columns[STRIP]
+    cdef Py_ssize_t group, i
+    cdef int k
+    for group in range(pieces(rows, LANES)):
+        i = min(group * LANES, rows - LANES)
+        fetch_lines(ahead, width, LINE)
+        pick_columns(width, by_row + i * width, columns)
+        for k in range(width):
+            vstore(by_column + k * column_step + i, columns[k])
 
 
 cdef inline void move_singly(Py_ssize_t width, bint to_columns, real* by_row, Py_ssize_t row_step,
@@ -59,21 +94,37 @@ cdef inline void move_short_rows(int width, bint to_columns, real* by_row, real*
 cdef inline void move(bint to_columns, real* by_row, Py_ssize_t row_step, real* by_column,
                       Py_ssize_t column_step, Py_ssize_t rows, Py_ssize_t width,
                       Ahead* ahead) noexcept nogil:
-    cdef Py_ssize_t group, block, i, k
+    cdef Py_ssize_t group, i, k, gap
+    cdef Ahead own
+    if WHOLE_LINES and to_columns and 1 < width == row_step < STRIP // 2 and rows >= LANES:
+        with_constant(width, STRIP // 2 - 1, pick_rows, by_row, by_column, column_step, rows, ahead)
+        return
     if width < 4 and row_step == width:
         with_constant(width, 3, move_short_rows, to_columns, by_row, by_column, column_step, rows)
         return
     if rows < LANES or width < QUAD:
         move_singly(width, to_columns, by_row, row_step, by_column, column_step, rows)
         return
+    if to_columns:
+        own = ahead[0]
+        gap = LINE if own.rate > 4 else LINE // 2  # the products may fetch the rest
     for group in range(pieces(rows, LANES)):
-        i = min(group * LANES, rows - LANES)
-        for block in range(pieces(width, QUAD)):
-            if to_columns:
-                fetch_ahead(ahead, QUAD * sizeof(vec) // 2)
-            k = min(block * QUAD, width - QUAD)
-            move_block(to_columns, by_row + i * row_step + k, row_step,
+        i, k = min(group * LANES, rows - LANES), 0
+        while WHOLE_LINES and to_columns and width >= 2 * QUAD and width - k > QUAD:
+            fetch_lines(&own, 2 * QUAD * sizeof(vec) // LINE, gap)
+            k = min(k, width - 2 * QUAD)
+            move_block(2 * QUAD, True, by_row + i * row_step + k, row_step,
                        by_column + k * column_step + i, column_step)
+            k += 2 * QUAD
+        while k < width:
+            if to_columns:
+                fetch_lines(&own, pieces(QUAD * sizeof(vec), LINE), gap)
+            k = min(k, width - QUAD)
+            move_block(QUAD, to_columns, by_row + i * row_step + k, row_step,
+                       by_column + k * column_step + i, column_step)
+            k += QUAD
+    if to_columns:
+        ahead.next = own.next
 
 
 cdef void write_rows(const Tile* x, real* into, Py_ssize_t row_step) noexcept nogil:

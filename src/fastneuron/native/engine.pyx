@@ -4,8 +4,9 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_RawFree, PyMem_RawMalloc
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport int64_t, uint8_t, uint64_t, uintptr_t
+from libc.stdint cimport uint8_t, uint64_t, uintptr_t
 
+from ..kernels.partition cimport *
 from ..kernels.program cimport *
 from . cimport pool
 from .system cimport has_avx2, has_avx512, has_neon, nanoseconds, shared_read, shared_swap
@@ -23,22 +24,23 @@ OPS = {
     "gelu": GELU, "gelu_tanh": GELU_TANH, "exp": EXP, "modified_huber": MODIFIED_HUBER,
     "log_sigmoid": LOG_SIGMOID, "softmax": SOFTMAX, "log_softmax": LOG_SOFTMAX, "mirror": MIRROR,
     "argmax": ARGMAX, "prepare": PREPARE, "chain": CHAIN, "dot": DOT, "square": SQUARE,
-    "shares": SHARES,
+    "shares": SHARES, "head": HEAD,
 }
 
 
 cdef enum:
     # In nanoseconds of estimated work.
     SHORTEST_WITHOUT_GIL = 20000  # taking it back can mean waiting for another thread
-    SHORTEST_CHUNK = 1500
-    LONGEST_CHUNK = 50000
+    SHORTEST_RUN = 3000
+    LONGEST_RUN = 50000
     FIRST_SPAN = 5000000
     SIGNAL_INTERVAL = 100000000
     # Counts.
-    CHUNKS_A_SEAT = 16
-    MOST_OUTPUT_SHARES = 64
+    RUNS_A_THREAD = 16
+    MOVING_WORK = 5  # multiply-adds that reading an input or writing an output is worth
+    MAX_TEAM_ROWS = 48  # for each thread
     SPAN_UNIT = 384  # rows
-    STACK_SCRATCH = 16384  # bytes
+    STACK_SCRATCH = 16384 + 64  # bytes
 
 
 def cpu_features():
@@ -68,75 +70,41 @@ cdef const void* address(cnp.ndarray x) noexcept:
     return NULL if x is None else cnp.PyArray_DATA(x)
 
 
-cdef struct Job:
-    const Kernel* kernel
-    Plan plan
-    Py_ssize_t start, stop, chunk_rows
-    char* scratch
-    int64_t fault
-
-
-cdef void score_chunk(void* context, Py_ssize_t chunk, int seat) noexcept nogil:
+cdef void score_run(void* context, Py_ssize_t run, int worker) noexcept nogil:
     cdef Job* job = <Job*>context
-    cdef Py_ssize_t start = job.start + chunk * job.chunk_rows
     cdef Fault fault
     if not shared_read(&job.fault):
-        fault = job.kernel.score(&job.plan, start, min(start + job.chunk_rows, job.stop),
-                                 job.scratch + seat * (job.plan.scratch_bytes + pool.SCRATCH_GAP))
+        fault = job.kernel.score(&job.plan, job.start + run_start(&job.runs, run),
+                                 job.start + run_start(&job.runs, run + 1), pool.scratch_of(worker))
         if fault:
             shared_swap(&job.fault, fault)
 
 
-cdef Py_ssize_t rows_in_chunk(Py_ssize_t rows, Py_ssize_t tile, double duration,
-                              int seats) noexcept nogil:
-    cdef double chunk_time = min(duration / (CHUNKS_A_SEAT * seats), LONGEST_CHUNK)
-    cdef Py_ssize_t size = max(<Py_ssize_t>(rows * max(chunk_time, SHORTEST_CHUNK) / duration),
-                               tile)
-    # Every seat gets the same number of chunks, all of much the same size.
-    cdef Py_ssize_t chunks = (rows + size * seats - 1) // (size * seats) * seats
-    cdef Py_ssize_t unit = tile if size >= 4 * tile else 16 if rows >= 16 * seats else 1
-    return (rows + chunks * unit - 1) // (chunks * unit) * unit
+cdef Runs runs_for(Py_ssize_t rows, Py_ssize_t tile_rows, double duration,
+                   int threads) noexcept nogil:
+    # Several for each thread, so that one which starts late or runs slowly can be helped.
+    cdef double each = duration / threads
+    cdef double count = max(min(each / SHORTEST_RUN, RUNS_A_THREAD), each / LONGEST_RUN)
+    return even_runs(rows, tile_rows, threads, <Py_ssize_t>count)
 
 
-cdef void run_span(Job* job, double duration, int seats) noexcept nogil:
-    cdef Py_ssize_t rows = job.stop - job.start
-    job.chunk_rows = rows
-    if seats == 1 or job.plan.team:
-        score_chunk(job, 0, 0)
+cdef void run_span(Job* job, double duration, int threads) noexcept nogil:
+    if job.scratch:
+        job.fault = job.kernel.score(&job.plan, job.start, job.stop, job.scratch)
     else:
-        job.chunk_rows = rows_in_chunk(rows, job.plan.tile_rows, duration, seats)
-        pool.share(score_chunk, job, (rows + job.chunk_rows - 1) // job.chunk_rows, seats)
+        job.runs = runs_for(job.stop - job.start, job.plan.tile_rows, duration, threads)
+        pool.share(score_run, job, job.runs.count, threads)
 
 
-cdef int score_span(Job* job, double duration, bint heavy) except -1:
-    cdef Py_ssize_t rows = job.stop - job.start, size
-    cdef bint shared = duration >= pool.SHORTEST_SHARED
-    cdef Team team = Team(pool.share, 1)
-    cdef char stack[STACK_SCRATCH]
-    cdef char* memory
-    if shared:
-        team.seats = pool.reserve(duration, MOST_OUTPUT_SHARES if heavy else (rows + 5) // 6)
+cdef bint splits_layers(double splittable, Py_ssize_t rows, int threads) noexcept:
     # With few rows, it is better for each thread to read part of the weights than all of them.
-    job.plan.team = &team if heavy and team.seats > 1 and rows <= 48 * team.seats else NULL
-    job.kernel.plan(&job.plan)
-    size = job.plan.scratch_bytes
-    size += 0 if job.plan.team else (team.seats - 1) * (size + pool.SCRATCH_GAP)
-    memory = &stack[0] if size + 64 <= STACK_SCRATCH else <char*>PyMem_RawMalloc(size + 64)
-    job.scratch = memory + (-<uintptr_t>memory & 63)
-    if memory and duration < SHORTEST_WITHOUT_GIL:
-        run_span(job, duration, team.seats)
-    elif memory:
-        with nogil:
-            run_span(job, duration, team.seats)
-    if shared:
-        pool.release(team.seats)
-    if not memory:
-        raise MemoryError(f"no room for {size} bytes of scratch space")
-    if memory != stack:
-        PyMem_RawFree(memory)
-    if job.fault:
-        raise undecided() if job.fault == UNDECIDED else malformed_sparse()
-    return 0
+    cdef double by_rows = rows / <double>row_threads(rows, threads) + WEIGHT_ROWS
+    cdef double by_layers = (rows + WEIGHT_ROWS) * (splittable / threads + 1 - splittable)
+    return by_layers < 0.9 * by_rows and rows <= MAX_TEAM_ROWS * threads
+
+
+cdef inline int row_threads(Py_ssize_t rows, int threads) noexcept:
+    return max(1, min(threads, rows // MIN_SHARE_ROWS))
 
 
 @cython.final
@@ -178,7 +146,7 @@ cdef class Program:
 
     def __cinit__(self, entry_points, packed, cnp.ndarray labels):
         cdef Step* step
-        cdef double work = 0, size, weight_bytes = 0, shared_bytes = 0
+        cdef double work = 0, size, weight_bytes = 0, splittable = 0, moved
         self.kernel = <const Kernel*>PyCapsule_GetPointer(entry_points, NULL)
         self.packed, self.labels = packed, labels
         self.items = <Step*>PyMem_Calloc(len(packed), sizeof(Step))
@@ -188,7 +156,7 @@ cdef class Program:
         for i, item in enumerate(packed):
             step = self.items + <Py_ssize_t>i
             step.op, step.relu, step.alpha = OPS[item.op], item.relu, item.alpha
-            step.inputs, step.outputs = item.inputs, item.outputs
+            step.inputs, step.outputs, step.quads = item.inputs, item.outputs, item.quads
             step.bias, step.strips = address(item.bias), address(item.strips)
             if item.weights is not None:
                 step.weights, step.weight_step = address(item.weights), item.weights.shape[1]
@@ -197,13 +165,15 @@ cdef class Program:
             if step.op >= CHAIN:
                 size = step.inputs * step.outputs * self.kernel.itemsize
                 weight_bytes += size
-                shared_bytes += size if step.op == CHAIN and size >= SHARED_LAYER_BYTES else 0
+                if is_splittable(step, self.kernel.itemsize):
+                    splittable += step.outputs * (step.inputs + 3.0)
                 work += step.outputs * (step.inputs + 3.0)
             else:
                 work += step.outputs * (3.0 if step.op >= PREPARE else 12.0)
-        self.heavy = shared_bytes > 0.7 * weight_bytes
+        self.splittable = splittable / work
+        moved = self.steps.inputs + self.steps.outputs
         # Roughly, on a fast core: two vector FMAs a cycle, and weights from the second-level cache.
-        self.row_nanoseconds = (work + 2 * self.steps.inputs) / (8 * self.kernel.lanes)
+        self.row_nanoseconds = (work + MOVING_WORK * moved) / (8 * self.kernel.lanes)
         self.call_nanoseconds = weight_bytes / 200
 
     def __dealloc__(self):
@@ -223,7 +193,7 @@ cdef class Program:
             row_time, call_time = self.sparse_row_nanoseconds(source), 0
         if source.rows * row_time <= FIRST_SPAN:
             job.start, job.stop = 0, source.rows
-            return score_span(&job, max(source.rows * row_time, call_time), self.heavy)
+            return self.score_span(&job, max(source.rows * row_time, call_time))
         # A long call stops now and then to look for Ctrl-C. Spans are sized by the clock, since
         # the estimate knows nothing of threads, or of rows that are still on disk.
         span = FIRST_SPAN / row_time
@@ -231,14 +201,72 @@ cdef class Program:
             job.start = job.stop
             job.stop = min(job.start + (<Py_ssize_t>span // SPAN_UNIT + 1) * SPAN_UNIT, source.rows)
             began = nanoseconds()
-            score_span(&job, (job.stop - job.start) * row_time, self.heavy)
+            self.score_span(&job, (job.stop - job.start) * row_time)
             span *= min(SIGNAL_INTERVAL / (1.0 + (nanoseconds() - began)), 50)
             PyErr_CheckSignals()
         return 0
 
+    cdef int score_span(self, Job* job, double duration) except -1:
+        cdef Py_ssize_t rows = job.stop - job.start, size
+        cdef bint shared = duration >= pool.SHORTEST_SHARED and pool.thread_limit() > 1
+        cdef bint by_layers = False, has_room = True
+        cdef Team team = Team(pool.share, 1)
+        cdef char stack[STACK_SCRATCH]
+        cdef char* memory = NULL
+        if shared:
+            team.threads = min(pool.thread_limit(), pool.threads_worth(duration))
+            by_layers = splits_layers(self.splittable, rows, team.threads)
+            team.threads = pool.reserve(
+                duration, team.threads if by_layers else row_threads(rows, team.threads))
+        job.plan.team = &team if by_layers and team.threads > 1 else NULL
+        job.kernel.plan(&job.plan)
+        size = job.plan.scratch_bytes
+        if team.threads > 1:
+            has_room = pool.provide_scratch(size, 1 if by_layers else team.threads)
+            job.scratch = pool.scratch_of(0) if by_layers else NULL
+        else:
+            memory = &stack[0] if size + 64 <= STACK_SCRATCH else <char*>PyMem_RawMalloc(size + 64)
+            job.scratch, has_room = memory + (-<uintptr_t>memory & 63), memory != NULL
+        if has_room and duration < SHORTEST_WITHOUT_GIL:
+            run_span(job, duration, team.threads)
+        elif has_room:
+            with nogil:
+                run_span(job, duration, team.threads)
+        if shared:
+            pool.release(team.threads)
+        if memory != stack:
+            PyMem_RawFree(memory)
+        if not has_room:
+            raise MemoryError(f"no room for {size} bytes of scratch space")
+        if job.fault:
+            raise undecided() if job.fault == UNDECIDED else malformed_sparse()
+        return 0
+
+    def partition(self, Py_ssize_t rows, int threads, Py_ssize_t tile_rows):
+        """For tests: the work of each thread that a call would wake, for each job in turn."""
+        cdef double duration = max(rows * self.row_nanoseconds, self.call_nanoseconds)
+        cdef Py_ssize_t i, strip = 64 // self.kernel.itemsize
+        cdef Runs runs
+        cdef Grid grid
+        threads = min(threads, pool.threads_worth(duration))
+        if not splits_layers(self.splittable, rows, threads):
+            threads = row_threads(rows, threads)
+            runs = runs_for(rows, tile_rows, duration, threads)
+            starts = [run_start(&runs, runs.count * i // threads) for i in range(threads + 1)]
+            return [np.diff(starts)]
+        jobs = []
+        for i in range(self.steps.count):
+            if is_splittable(self.items + i, self.kernel.itemsize):
+                strips = (self.items[i].outputs + strip - 1) // strip
+                grid = even_grid(rows, strips, threads)
+                down = np.diff(rows * np.arange(grid.row_parts + 1) // grid.row_parts)
+                across = np.diff(strips * np.arange(grid.strip_parts + 1) // grid.strip_parts)
+                jobs.append(np.outer(down, across).ravel())
+        return jobs
+
     cdef double sparse_row_nanoseconds(self, const Source* source) noexcept:
         cdef const Step* first = self.items
-        cdef double dense_work = first.inputs * (first.outputs + 2.0)
+        cdef double dense_work = first.inputs * (first.outputs + <double>MOVING_WORK)
         cdef double entries = <double>source.stored / source.rows
         return (self.row_nanoseconds - dense_work / (8 * self.kernel.lanes)
                 + (entries + 4) * (0.5 + first.outputs / 32.0))

@@ -30,12 +30,12 @@ cdef struct Job:
     Py_ssize_t scratch_step, totals_step
 
 
-cdef void add_part(void* context, Py_ssize_t part, int seat) noexcept nogil:
+cdef void add_part(void* context, Py_ssize_t part, int worker) noexcept nogil:
     cdef const Job* job = <const Job*>context
     cdef Py_ssize_t i
     for i in range(job.span_count * part // job.parts, job.span_count * (part + 1) // job.parts):
         job.teacher.accumulate(job.lesson, job.what, job.spans[2 * i], job.spans[2 * i + 1],
-                               job.scratch + seat * job.scratch_step,
+                               job.scratch + worker * job.scratch_step,
                                job.totals + part * job.totals_step)
 
 
@@ -79,8 +79,8 @@ cdef class Learner:
         """Add the spans of rows into the rows of `totals`, which threads do not share."""
         self.take(examples)
         cdef Py_ssize_t parts = min(len(totals), len(spans))
-        cdef Py_ssize_t room = min(parts, pool.most_seats())
-        cdef int seats
+        cdef Py_ssize_t room = min(parts, pool.thread_limit())
+        cdef int threads
         if len(self.scratch) < room * self.scratch_step:
             self.scratch = aligned_zeros((room * self.scratch_step,), np.dtype(np.uint8))
         self.lesson.pair = pair
@@ -88,10 +88,10 @@ cdef class Learner:
                            parts, <char*>cnp.PyArray_DATA(self.scratch),
                            <char*>cnp.PyArray_DATA(totals), self.scratch_step,
                            cnp.PyArray_STRIDE(totals, 0))
-        seats = pool.reserve(duration, room)
+        threads = pool.reserve(duration, min(room, pool.threads_worth(duration)))
         with nogil:
-            pool.share(add_part, &job, parts, seats)
-            pool.release(seats)
+            pool.share(add_part, &job, parts, threads)
+            pool.release(threads)
 
     def descend(self, examples, const int64_t[::1] order, state, double rate):
         """Take Adam steps over the rows in this order. Returns their summed loss and errors."""

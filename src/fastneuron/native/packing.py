@@ -10,6 +10,7 @@ from ..rows import Array
 from ..steps import Apply, Dense, Prepare, Shares, Step
 
 STRIP_BYTES = 64
+FEWEST_OUTPUTS = 10  # a head of up to this many has groups of two quads, which also fixes its bits
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
@@ -28,12 +29,24 @@ def padded(values: Array, strips: int = 1) -> Array:
     return result
 
 
-def sums_as_dot(outputs: int, inputs: int, strip: int) -> bool:
-    """Whether folding each output's partial sums costs less than turning rows into columns.
+def order_of_sums(outputs: int, inputs: int, strip: int) -> str:
+    """The order (see kernels/kernel.pyx) that serves both a single row and a batch best.
 
-    This fixes the order of a layer's sums, so changing it changes the bits of saved models.
+    Changing this changes the bits of saved models.
     """
-    return outputs <= 1.5 * strip and inputs > (strip * outputs if outputs > 1 else strip // 2)
+    if outputs == 1:
+        return "dot" if inputs > strip // 2 else "chain"
+    if outputs <= FEWEST_OUTPUTS:
+        return "head" if 16 * inputs >= strip * (32 + 3 * outputs) else "chain"
+    return "head" if outputs <= 2.5 * strip and inputs * strip >= 96 * outputs else "chain"
+
+
+def _by_groups(weights: Array, bias: Array, quad: int, quads: int) -> Array:
+    groups = padded(weights).reshape(len(weights), -1, quad * quads).transpose(1, 0, 2)
+    table = np.zeros((1 + len(groups), groups[0].size), weights.dtype)
+    table[0, : len(bias) * quad] = np.repeat(bias, quad)
+    table[1:] = groups.reshape(len(groups), -1)
+    return padded(table)
 
 
 class Packed:
@@ -41,6 +54,7 @@ class Packed:
 
     relu = False
     alpha = 0.0
+    quads = 0
     bias: Array | None = None
     weights: Array | None = None
     strips: Array | None = None
@@ -55,13 +69,17 @@ class PackedDense(Packed):
     def __init__(self, step: Dense) -> None:
         outputs, inputs = step.weights.shape
         strip = STRIP_BYTES // step.weights.itemsize
-        super().__init__("dot" if sums_as_dot(outputs, inputs, strip) else "chain", inputs, outputs)
+        super().__init__(order_of_sums(outputs, inputs, strip), inputs, outputs)
         self.bias = padded(step.bias + 0)  # adding 0 clears the sign of a negative zero
         self._by_input: list[Array] = []
         if self.op == "dot":
             self.weights = padded(step.weights)
             return
         self.weights = np.require(step.weights, requirements=["C", "A"])
+        if self.op == "head":
+            self.quads = 2 if outputs <= FEWEST_OUTPUTS else 1
+            self.strips = _by_groups(step.weights, self.bias[:outputs], strip // 4, self.quads)
+            return
         self.strips = aligned_zeros((len(self.bias) // strip, inputs, strip), step.weights.dtype)
         whole, rest = divmod(outputs, strip)
         blocks = self.weights[: whole * strip].reshape(whole, strip, inputs)

@@ -37,17 +37,31 @@ typedef double real;
 #define pin(a) (a)
 #endif
 
+#ifdef __GNUC__
+#define opaque(p) __extension__({ const real *hidden = p; __asm__("" : "+r"(hidden)); hidden; })
+#else
+#define opaque(p) (p)
+#endif
+
 #if defined(__GNUC__) && !defined(__clang__)
 #define interleaved_void __attribute__((optimize("schedule-insns", "sched-pressure", "fp-contract=off"))) void
 #else
 #define interleaved_void void
 #endif
 
+static _Thread_local int flipped;
+#define flip() (flipped = !flipped)
+
 #define CASE(n, most, f, ...) case n: if (n <= (most)) f(n, __VA_ARGS__); break;
 #define CASES(n, ...) CASE(n, __VA_ARGS__) CASE(n + 1, __VA_ARGS__) CASE(n + 2, __VA_ARGS__) CASE(n + 3, __VA_ARGS__)
 #define with_constant(n, ...) switch ((int)(n)) { CASES(1, __VA_ARGS__) CASES(5, __VA_ARGS__) CASES(9, __VA_ARGS__) CASES(13, __VA_ARGS__) }
 
 #include SIMD_HEADER
+
+#ifndef HAS_WHOLE_LINES
+#define vload_halves(p, step) vload(p)
+#define vpick(a, b, first, step) (a)
+#endif
 
 #define STRIP ((int)(64 / sizeof(real)))
 #define PARTS (STRIP / LANES)
