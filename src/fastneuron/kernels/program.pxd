@@ -91,7 +91,7 @@ cdef struct Team:
 
 
 cdef enum:
-    SHARED_LAYER_BYTES = 512 * 1024  # of weights: a smaller layer is not worth splitting
+    SHARED_LAYER_BYTES = 256 * 1024  # of weights: a smaller layer is not worth splitting
 
 
 cdef inline bint is_splittable(const Step* step, Py_ssize_t itemsize) noexcept nogil:

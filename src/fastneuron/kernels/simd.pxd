@@ -1,5 +1,5 @@
 # What every header in simd/ provides.
-from libc.stdint cimport uint16_t, uint32_t
+from libc.stdint cimport int32_t, uint16_t, uint32_t
 
 
 cdef extern from "simd/simd.h" nogil:
@@ -34,6 +34,8 @@ cdef extern from "simd/simd.h" nogil:
     vec vload_quads(const real* p, Py_ssize_t step)  # quad i comes from p + i * step
     vec vspread(const real* p, int quads)  # one or two quads (at most a vector), over and over
     vec vspread_part(const real* p, int quads, Py_ssize_t n)  # with 0 after the first n reals
+    # From the first n <= LANES of these places, and then 0. It may read LANES places.
+    vec vgather(const real* p, const int32_t* places, Py_ssize_t n)
     vec vload_half(const uint16_t* p)
     vec vload_bytes(const void* p, bint is_signed)
     vec vload_other(const void* p)  # from doubles if real is float, and the reverse

@@ -19,42 +19,33 @@ cdef inline bint copy_checked(const index* columns, Py_ssize_t count, Py_ssize_t
     return least >= 0 and most < width and most <= INT32_MAX
 
 
-cdef inline void gather(const int32_t* places, Py_ssize_t count, const real* weights, real* into,
-                        const index* next_columns, const real* next_values) noexcept nogil:
-    # In one flat loop, since a loop for each row would end in a mispredicted branch. Gather
-    # instructions are slower.
-    cdef Py_ssize_t i
-    cdef int j
-    for i in range(count // STRIP):
-        prefetch(next_columns + i * STRIP)
-        prefetch(next_values + i * STRIP)
-        for j in range(STRIP):
-            (<real*>opaque(into))[j] = weights[places[i * STRIP + j]]
-        into += STRIP
-    for i in range(count % STRIP):
-        into[i] = weights[places[count - count % STRIP + i]]
-
-
-cdef inline vec row_products(const real* values, const real* weights,
-                             Py_ssize_t count) noexcept nogil:
+cdef inline vec row_products(const int32_t* places, const real* values, Py_ssize_t count,
+                             const real* weights, const index* later_columns) noexcept nogil:
     cdef vec sums = vset(0)
-    while count > LANES:
-        sums = vfma(vload(values), vload(weights), sums)
-        values, weights, count = values + LANES, weights + LANES, count - LANES
-    return vfma(vload_part(values, count), vload_part(weights, count), sums)
+    while True:
+        prefetch(values + ENTRY_RUN)
+        prefetch(later_columns)
+        if count <= LANES:
+            return vfma(vload_part(values, count), vgather(weights, places, count), sums)
+        sums = vfma(vload(values), vgather(weights, places, LANES), sums)
+        places, values, later_columns = places + LANES, values + LANES, later_columns + LANES
+        count -= LANES
 
 
 cdef inline void add_products(const index* starts, Py_ssize_t rows, Py_ssize_t first,
-                              Py_ssize_t count, const real* values, const real* weights,
-                              real* totals) noexcept nogil:
-    # The values and weights are those of `count` entries from `first` on.
+                              Py_ssize_t count, const index* columns, const int32_t* places,
+                              const real* values, const real* weights, real* totals) noexcept nogil:
+    # For a neuron, over the `count` entries from `first` on.
     cdef vec sums[LANES]
     cdef Py_ssize_t i, lanes, done = 0, stop
     while rows > 0:
         lanes = min(rows, LANES)
         for i in range(LANES):
-            stop = min(starts[min(i + 1, lanes)] - first, count)
-            sums[i] = row_products(values + done, weights + done, stop - done)
+            sums[i] = pin(vset(0))
+        for i in range(lanes):
+            stop = max(done, min(starts[i + 1] - first, count))
+            sums[i] = row_products(places + done, values + done, stop - done, weights,
+                                   columns + ENTRY_RUN + done)
             done = stop
         vstore_part(totals, vadd(vload_part(totals, lanes), fold_rows(sums)), lanes)
         starts, totals, rows = starts + lanes, totals + lanes, rows - lanes
@@ -92,8 +83,7 @@ cdef inline void add_entries(const int32_t* columns, const real* values, Py_ssiz
 cdef bint add_sparse_rows(const index* starts, const Source* source, size_t width,
                           const Tile* tile) noexcept nogil:
     cdef real converted[ENTRY_RUN]
-    cdef real gathered[ENTRY_RUN]
-    cdef int32_t places[ENTRY_RUN]
+    cdef int32_t places[ENTRY_RUN + LANES]
     cdef const real* weights = <const real*>source.weights_by_input
     cdef const real* values
     cdef const index* columns
@@ -118,8 +108,8 @@ cdef bint add_sparse_rows(const index* starts, const Source* source, size_t widt
         if not copy_checked(columns, count, width, places):
             return False
         if tile.by_columns:
-            gather(places, count, weights, gathered, columns + count, values + count)
-            add_products(starts + i, last + 1 - i, first, count, values, gathered, tile.data + i)
+            add_products(starts + i, last + 1 - i, first, count, columns, places, values, weights,
+                         tile.data + i)
         else:
             done = 0
             for row in range(i, last + 1):

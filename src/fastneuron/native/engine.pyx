@@ -208,7 +208,8 @@ cdef class Program:
 
     cdef int score_span(self, Job* job, double duration) except -1:
         cdef Py_ssize_t rows = job.stop - job.start, size
-        cdef bint shared = duration >= pool.SHORTEST_SHARED and pool.thread_limit() > 1
+        cdef double shortest = pool.SHORTEST_SHARED if rows > 1 else pool.SHORTEST_SHARED_ROW
+        cdef bint shared = duration >= shortest and pool.thread_limit() > 1
         cdef bint by_layers = False, has_room = True
         cdef Team team = Team(pool.share, 1)
         cdef char stack[STACK_SCRATCH]

@@ -2,7 +2,8 @@ from ..kernels.program cimport Task
 
 
 cdef enum:
-    SHORTEST_SHARED = 4500  # nanoseconds of work
+    SHORTEST_SHARED = 2000  # nanoseconds of work
+    SHORTEST_SHARED_ROW = 4500  # one row waits for the helpers at every layer
     # Bytes between threads' scratch space, or one core prefetches lines that the next is writing.
     SCRATCH_GAP = 16384
 

@@ -19,7 +19,7 @@ from libc.string cimport memcpy
 
 from ..kernels.program cimport FLOAT32, FLOAT64, MATRIX, Kernel, Kind, Source
 from .engine cimport Program, kind_of
-from .pool cimport SHORTEST_SHARED
+from .pool cimport SHORTEST_SHARED_ROW
 
 import numpy as np
 
@@ -96,7 +96,7 @@ cdef class Route:
         self.kind = FLOAT32 if program.kernel.itemsize == 4 else FLOAT64
         self.type_number = cnp.NPY_FLOAT if self.kind == FLOAT32 else cnp.NPY_DOUBLE
         self.fits_stack = (program.steps.widest * program.kernel.itemsize <= ROW_BYTES
-                           and program.call_nanoseconds < SHORTEST_SHARED
+                           and program.call_nanoseconds < SHORTEST_SHARED_ROW
                            and not (keeps_axis and labels is not None))
         if self.fits_stack and labels is None:
             self.few_rows = max(1, <int>(100 / (20 + program.call_nanoseconds)))

@@ -23,6 +23,7 @@ OP vec vload_part(const real *p, ptrdiff_t n) { return V(maskload)(p, first_lane
 OP vec vload_quads(const real *p, ptrdiff_t step) { return from_floats(_mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps((const float *)p)), _mm_loadu_ps((const float *)(p + step)), 1)); }
 OP vec vspread(const real *p, int quads) { return quads == 1 ? from_floats(_mm256_broadcast_ps((const __m128 *)p)) : vload(p); }
 OP vec vspread_part(const real *p, int quads, ptrdiff_t n) { vec a = vload_part(p, n); return quads == 1 ? V(permute2f128)(a, a, 0) : a; }
+OP vec vgather(const real *p, const int32_t *places, ptrdiff_t n) { return V(mask_i32gather)(vset(0), p, BY_PRECISION(_mm256_loadu_si256, _mm_loadu_si128)((const void *)places), V(castsi256)(first_lanes(n)), sizeof(real)); }
 OP vec vload_half(const uint16_t *p) { return BY_PRECISION(_mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)p)), _mm256_cvtps_pd(_mm_cvtph_ps(_mm_loadl_epi64((const __m128i *)p)))); }
 #define WIDEN(kind, p) BY_PRECISION(_mm256_cvtepi32_ps(_mm256_cvt##kind##_epi32(_mm_loadl_epi64(p))), _mm256_cvtepi32_pd(_mm_cvt##kind##_epi32(_mm_cvtsi32_si128(four_bytes(p)))))
 OP int four_bytes(const void *p) { int word; return memcpy(&word, p, 4), word; }

@@ -21,6 +21,7 @@ OP vec vset(real a) { return V(set1)(a); }
 OP vec vload(const real *p) { return V(loadu)(p); }
 OP vec vload_part(const real *p, ptrdiff_t n) { return V(maskz_loadu)(first_lanes(n), p); }
 OP vec vload_quads(const real *p, ptrdiff_t step) { return from_floats(_mm512_insertf32x4(_mm512_insertf32x4(_mm512_insertf32x4(_mm512_castps128_ps512(QUAD_AT(p)), QUAD_AT(p + step), 1), QUAD_AT(p + 2 * step), 2), QUAD_AT(p + 3 * step), 3)); }
+OP vec vgather(const real *p, const int32_t *places, ptrdiff_t n) { return V(mask_i32gather)(vset(0), first_lanes(n), BY_PRECISION(_mm512_loadu_si512, _mm256_loadu_si256)((const void *)places), p, sizeof(real)); }
 OP vec vload_halves(const real *p, ptrdiff_t step) { return from_floats(_mm512_insertf32x8(_mm512_castps256_ps512(HALF_AT(p)), HALF_AT(p + step), 1)); }
 OP vec vspread(const real *p, int quads) { return from_floats(quads == 1 ? _mm512_broadcast_f32x4(QUAD_AT(p)) : _mm512_broadcast_f32x8(HALF_AT(p))); }
 OP vec vspread_part(const real *p, int quads, ptrdiff_t n) { return from_floats(quads == 1 ? _mm512_broadcast_f32x4(_mm_maskz_loadu_ps(first_lanes(n * (4 / QUAD)), p)) : _mm512_broadcast_f32x8(_mm256_maskz_loadu_ps(first_lanes(n * (4 / QUAD)), p))); }

@@ -22,6 +22,7 @@ OP vec vload_part(const real *p, ptrdiff_t n) { const real lanes[4] = {LANE_OR_Z
 OP vec vload_quads(const real *p, ptrdiff_t step) { return (void)step, vload(p); }
 OP vec vspread(const real *p, int quads) { return (void)quads, vload(p); }
 OP vec vspread_part(const real *p, int quads, ptrdiff_t n) { return (void)quads, vload_part(p, n); }
+OP vec vgather(const real *p, const int32_t *places, ptrdiff_t n) { const real lanes[4] = {n > 0 ? p[places[0]] : 0, n > 1 ? p[places[1]] : 0, n > 2 ? p[places[2]] : 0, n > 3 ? p[places[3]] : 0}; return vload(lanes); }
 OP vec vload_half(const uint16_t *p) { return BY_PRECISION(widen_halves(vld1_u16(p)), vcvt_f64_f32(vget_low_f32(widen_halves(vld1_lane_u16(p + 1, vld1_dup_u16(p), 1))))); }
 OP int32x4_t widen_bytes(const void *p, int is_signed) { uint64_t word = 0; memcpy(&word, p, LANES); return vmovl_s16(vget_low_s16(is_signed ? vmovl_s8(vcreate_s8(word)) : vreinterpretq_s16_u16(vmovl_u8(vcreate_u8(word))))); }
 OP vec vload_bytes(const void *p, int is_signed) { return BY_PRECISION(vcvtq_f32_s32(widen_bytes(p, is_signed)), vcvtq_f64_s64(vmovl_s32(vget_low_s32(widen_bytes(p, is_signed))))); }

@@ -16,6 +16,7 @@ OP vec vload_part(const real *p, ptrdiff_t n) { return n ? *p : 0; }
 OP vec vload_quads(const real *p, ptrdiff_t step) { return (void)step, *p; }
 OP vec vspread(const real *p, int quads) { return (void)quads, vload(p); }
 OP vec vspread_part(const real *p, int quads, ptrdiff_t n) { return (void)quads, vload_part(p, n); }
+OP vec vgather(const real *p, const int32_t *places, ptrdiff_t n) { return n ? p[*places] : 0; }
 OP vec vload_half(const uint16_t *p) { return (*p >> 15 ? -1 : 1) * half_magnitude(*p >> 10 & 31, *p & 1023); }
 OP vec vload_bytes(const void *p, int is_signed) { return is_signed ? *(const int8_t *)p : *(const uint8_t *)p; }
 OP vec vload_other(const void *p) { return (real)*(const BY_PRECISION(double, float) *)p; }
