@@ -8,7 +8,7 @@ import numpy as np
 import fastneuron as fn
 from fastneuron.activations import ACTIVATIONS
 
-SHAPES = [(3, 1), (13, 1), (50, 1), (300, 1), (200, 7), (21, 50, 10), (7, 130, 33, 1)]
+SHAPES = [(3, 1), (13, 1), (50, 1), (300, 1), (200, 7), (300, 19), (21, 50, 10), (7, 130, 33, 1)]
 
 
 def fingerprint():

@@ -1,5 +1,7 @@
 """The compiled back ends against the Python one, and against each other bit for bit."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from helpers import assert_close, assert_same_bits, network, on
@@ -59,15 +61,15 @@ def test_very_wide_layers(compiled, dtype, rng, sizes):
         check_exactly(rng, dtype, rows, *sizes)
 
 
-@pytest.mark.parametrize("rows", [1, 2, 30])
+@pytest.mark.parametrize("rows", [1, 2, 30, 33, 69])
 def test_big_layers_split_by_outputs(compiled, dtype, rng, rows):
-    model = network(rng, (700, 1001, 333), dtype)
+    model = network(rng, (700, 701, 333), dtype, scaling=fn.Scaling(1))
     x = rng.normal(size=(rows, 700))
     fn.set_num_threads(1)
     alone = model(x)
     fn.set_num_threads(3)
-    for _ in range(30):  # only a burst of short calls wakes the helpers
-        assert_same_bits(model(x), alone)
+    for form in [x, np.asfortranarray(x)] * 15:  # only a burst of short calls wakes the helpers
+        assert_same_bits(model(form), alone)
 
 
 def test_sums_are_within_their_bound(compiled, dtype, rng):
@@ -186,3 +188,28 @@ def test_a_zero_input_clears_the_sign_of_an_underflow(compiled, dtype, activatio
     layer = fn.Layer(weights, activation=activation)
     assert not np.signbit(layer(x[0])).any()
     assert_same_bits(layer(x[0]), layer(x)[0])
+
+
+@pytest.mark.parametrize("outputs", [2, 3, 5, 7, 10, 11, 13, 20, 24, 27, 40])
+def test_heads_of_every_segment_count_and_remainder(compiled, rng, dtype, outputs):
+    for inputs in (41, 127, 128, 203, 255, 257, 518, 1025):
+        layer = network(rng, (inputs, outputs), dtype)
+        x = rng.normal(size=(29, inputs)).astype(dtype)
+        expected = np.array([*map(layer, x)])
+        for rows in (2, 4, 5, 7, 9, 14, 29):
+            check_exactly(rng, dtype, rows, inputs, outputs)
+            assert_same_bits(layer(x[:rows]), expected[:rows])
+            assert_same_bits(layer(np.asfortranarray(x[:rows])), expected[:rows])
+        if len(VECTOR_BACKENDS) > 1 and compiled != "portable":
+            assert_same_bits(on(VECTOR_BACKENDS[0], layer)(x), expected)
+
+
+def test_a_result_is_written_nowhere_past_its_rows(compiled, rng, dtype):
+    for inputs, outputs, rows in product((1, 5, 6), (2, 3, 9, 17, 70), (2, 7, 50)):
+        layer, room = (
+            network(rng, (inputs, outputs), dtype),
+            np.full((rows + 20, outputs), 7, dtype),
+        )
+        x = rng.normal(size=(rows, inputs))
+        assert_same_bits(layer(x, out=room[:rows]), [*map(layer, x)])
+        assert (room[rows:] == 7).all()

@@ -130,7 +130,8 @@ cdef inline Product product_with_rows(const Tile* a, bint transposed, const real
         rows=a.width if transposed else a.rows, columns=round_up(columns, LANES),
         depth=a.rows if transposed else a.width, a=a.data, a_row_step=1 if runs_down else a.step,
         a_depth_step=a.step if runs_down else 1, b=b, b_strip_step=STRIP, b_depth_step=b_step, c=c,
-        c_step=c_step, start=c, start_step=c_step, start_is_scalar=False, relu=False)
+        c_step=c_step, start=c, start_step=c_step, start_is_scalar=False, relu=False,
+        may_spill=False)
 
 
 cdef void transpose_weights(const Lesson* lesson, Workspace* space) noexcept nogil:

@@ -8,6 +8,7 @@ cdef enum:
     BLOCK_VECTORS = REGISTERS // 8
     # A single row needs this many sums under way to hide the latency of an FMA.
     ROW_VECTORS = 8
+    SHALLOW = 5  # inputs: up to this many, a block of weights and their bias fit in the registers
     # A pass over this much depth keeps its part of B in the second-level cache.
     PASS_DEPTH = 1024
     # For a single row, looking for zeros pays in a layer with more inputs and outputs than these.
@@ -28,6 +29,9 @@ cdef struct Product:
     Py_ssize_t start_step  # from row to row
     bint start_is_scalar  # one value for a whole row
     bint relu
+    # C is written once and its rows lie end to end, so a row's last vector may run into the next
+    # rows, which are written later. Storing part of a vector is slow.
+    bint may_spill
 
 
 cdef inline void multiply_block(int rows, int vectors, const Product* p, Py_ssize_t i,
@@ -54,7 +58,7 @@ cdef inline void multiply_block(int rows, int vectors, const Product* p, Py_ssiz
     else:
         for m in range(rows):
             for v in range(vectors):
-                if v == vectors - 1 and last_lanes < LANES:
+                if v == vectors - 1 and last_lanes < LANES and p.start_step:  # a bias is padded
                     sums[m][v] = vload_part(start + m * p.start_step + j + v * LANES, last_lanes)
                 else:
                     sums[m][v] = vload(start + m * p.start_step + j + v * LANES)
@@ -80,6 +84,8 @@ cdef inline void multiply_block(int rows, int vectors, const Product* p, Py_ssiz
         for m in range(rows):
             for v in range(vectors):
                 sums[m][v] = relu_of(sums[m][v])
+    if rows > 1 and p.may_spill and (p.rows - i - rows) * c_step >= LANES:
+        last_lanes = LANES
     for m in range(rows):
         for v in range(vectors):
             if v == vectors - 1 and last_lanes < LANES:
@@ -93,10 +99,42 @@ cdef inline Py_ssize_t next_share(Py_ssize_t left, Py_ssize_t most) noexcept nog
     return most if left >= 2 * most else left if left <= most else (left + 1) // 2
 
 
+cdef inline void multiply_shallow(int depth, int vectors, const Product* given, Py_ssize_t j,
+                                  Py_ssize_t rows) noexcept nogil:
+    # With so few inputs B stays in registers, and a block would cost more to set up than to sum.
+    cdef Product p = given[0]
+    cdef vec kept[SHALLOW][BLOCK_VECTORS]
+    cdef vec start[BLOCK_VECTORS]
+    cdef vec sums[BLOCK_VECTORS]
+    cdef vec value
+    cdef const real* b = p.b + <size_t>j // STRIP * p.b_strip_step + <size_t>j % STRIP
+    cdef Py_ssize_t i
+    cdef int k, v
+    for v in range(vectors):
+        start[v] = vset(0) if p.start_is_scalar else vload(p.start + j + v * LANES)
+        for k in range(depth):
+            kept[k][v] = vload(b + k * p.b_depth_step + v // PARTS * p.b_strip_step
+                               + v % PARTS * LANES)
+    for i in range(rows):
+        for v in range(vectors):
+            sums[v] = vset(p.start[i]) if p.start_is_scalar else start[v]
+        for k in range(depth):
+            value = vset(p.a[k * p.a_depth_step])
+            for v in range(vectors):
+                sums[v] = vfma(value, kept[k][v], sums[v])
+        for v in range(vectors):
+            vstore(p.c + j + v * LANES, relu_of(sums[v]) if p.relu else sums[v])
+        p.a, p.c = p.a + p.a_row_step, p.c + p.c_step
+
+
 cdef inline void multiply_group(int vectors, const Product* p, Py_ssize_t j,
                                 Ahead* ahead) noexcept nogil:
     cdef Py_ssize_t i = 0, rows
     cdef Py_ssize_t fetch_step = min(<Py_ssize_t>(ahead.rate * (BLOCK_ROWS * vectors)) + 1, LINE)
+    if p.may_spill and p.depth <= SHALLOW:
+        # Only rows that have room to spill.
+        i = max(p.rows - pieces(-p.columns & (LANES - 1), p.c_step), 0)
+        with_constant(p.depth, SHALLOW, multiply_shallow, vectors, p, j, i)
     while i < p.rows:
         rows = next_share(p.rows - i, BLOCK_ROWS)
         if ahead.next >= ahead.end:
@@ -108,13 +146,13 @@ cdef inline void multiply_group(int vectors, const Product* p, Py_ssize_t j,
 
 
 cdef void multiply_pass(const Product* p, Ahead* ahead) noexcept nogil:
-    cdef Py_ssize_t done = 0, total = pieces(p.columns, LANES), vectors
-    while done < total:
+    # From the last columns back, so that those which a last vector spills into come after it.
+    cdef Py_ssize_t left = pieces(p.columns, LANES), vectors
+    while left:
         # A group may not straddle strips unevenly.
-        vectors = (next_share(total - done, BLOCK_VECTORS) if PARTS == 1
-                   else min(total - done, BLOCK_VECTORS))
-        with_constant(vectors, BLOCK_VECTORS, multiply_group, p, done * LANES, ahead)
-        done += vectors
+        vectors = next_share(left, BLOCK_VECTORS) if PARTS == 1 else (left - 1) % BLOCK_VECTORS + 1
+        left -= vectors
+        with_constant(vectors, BLOCK_VECTORS, multiply_group, p, left * LANES, ahead)
 
 
 cdef void multiply(Product* p, Ahead* ahead) noexcept nogil:
@@ -137,7 +175,9 @@ cdef inline Product rows_product(const Step* step, const Tile* x, const Tile* y,
         a_row_step=1 if x.by_columns else x.step, a_depth_step=x.step if x.by_columns else 1,
         b=<const real*>step.strips, b_strip_step=step.inputs * STRIP, b_depth_step=STRIP,
         c=y.data, c_step=y.step, start=<const real*>step.bias, start_step=0,
-        start_is_scalar=False, relu=step.relu)
+        start_is_scalar=False, relu=step.relu,
+        may_spill=y.step in (step.outputs, round_up(step.outputs, LANES))
+        and step.inputs <= PASS_DEPTH)
 
 
 cdef void chain(const Step* step, const Tile* x, const Tile* y, Ahead* ahead) noexcept nogil:
@@ -148,7 +188,8 @@ cdef void chain(const Step* step, const Tile* x, const Tile* y, Ahead* ahead) no
             rows=step.outputs, columns=y.step, depth=step.inputs, a=<const real*>step.weights,
             a_row_step=step.weight_step, a_depth_step=1, b=x.data, b_strip_step=STRIP,
             b_depth_step=x.step, c=y.data, c_step=y.step, start=<const real*>step.bias,
-            start_step=1, start_is_scalar=True, relu=step.relu)
+            start_step=1, start_is_scalar=True, relu=step.relu,
+            may_spill=step.inputs <= PASS_DEPTH)
     else:
         # Padding, where rows have it, is cheaper to write than to skip.
         p = rows_product(step, x, y, y.width if y.step % LANES else round_up(y.width, LANES))
@@ -164,14 +205,16 @@ cdef inline void sum_row(const Step* step, const real* values, real* into, Py_ss
                          const uint16_t* picks) noexcept nogil:
     cdef Tile x = row_tile(<real*>values, 1, step.inputs), y = row_tile(into, 1, step.outputs)
     cdef Product p = rows_product(step, &x, &y, y.step)
-    cdef Py_ssize_t group, j, groups = pieces(y.step, ROW_VECTORS * LANES)
+    cdef Py_ssize_t group, j, groups = pieces(y.step, ROW_VECTORS * LANES), size = y.step
     # Weights that outgrow the cache are read to and fro, so that each call begins with what the
     # last one left there.
     cdef bint backwards = step.inputs * y.step * sizeof(real) > COLD_BYTES // 2 and flip()
     p.depth = terms
+    if groups > 1:  # evenly, since a small last group would wait on its own sums
+        size = round_up(pieces(y.step, groups), min(STRIP, ROW_VECTORS * LANES))
     for group in range(groups):
-        j = (groups - 1 - group if backwards else group) * ROW_VECTORS * LANES
-        with_constant(min((y.step - j) // LANES, ROW_VECTORS), ROW_VECTORS, multiply_row, &p, j,
+        j = (groups - 1 - group if backwards else group) * size
+        with_constant(<size_t>min(y.step - j, size) // LANES, ROW_VECTORS, multiply_row, &p, j,
                       picks)
 
 
@@ -238,73 +281,3 @@ cdef void share_chain(const Step* step, const Tile* x, const Tile* y,
     cdef Grid grid = even_grid(x.rows, pieces(step.outputs, STRIP), team.threads)
     cdef SharedChain whole = SharedChain(step, x, y, grid)
     team.share(chain_chunk, &whole, grid.row_parts * grid.strip_parts, team.threads)
-
-
-cdef inline void narrow_singly(Py_ssize_t width, const real* x, const real* weights, real bias,
-                               real* z, Py_ssize_t rows) noexcept nogil:
-    cdef real kept[4]
-    cdef real total
-    cdef Py_ssize_t i, k
-    for k in range(width):
-        kept[k] = weights[k]
-    for i in range(rows):
-        total = bias
-        for k in range(width):
-            total = scalar_fma(x[i * width + k], kept[k], total)
-        z[i] = total
-
-
-cdef inline vec narrow_lanes(int width, const real* x, Py_ssize_t row_step, const vec* weights,
-                             vec total) noexcept nogil:
-    cdef vec columns[STRIP]
-    cdef int block, first, i
-    cdef int count = 2 * QUAD if WHOLE_LINES and width == 2 * QUAD else QUAD
-    if WHOLE_LINES and row_step == width < 2 * QUAD:
-        pick_columns(width, x, columns)
-        for i in range(width):
-            total = vfma(columns[i], weights[i], total)
-        return total
-    for block in range(pieces(width, count)):
-        first = min(block * count, width - count)
-        load_columns(count, x + first, row_step, columns)
-        for i in range(count):
-            if first + i >= block * count:
-                total = vfma(columns[i], weights[first + i], total)
-    return total
-
-
-cdef inline void narrow_neuron_of(int width, const Step* step, const Tile* x,
-                                  real* z) noexcept nogil:
-    cdef vec weights[STRIP]
-    cdef real bias = (<const real*>step.bias)[0]
-    cdef const real* data = x.data
-    cdef Py_ssize_t group, i, rows = x.rows, row_step = x.step
-    cdef vec total
-    cdef int k, cold = x.cold
-    for k in range(width):
-        weights[k] = vset((<const real*>step.weights)[k])
-    if x.by_columns:
-        for group in range(pieces(rows, LANES)):
-            total = vset(bias)
-            for k in range(width):
-                total = vfma(vload(data + k * row_step + group * LANES), weights[k], total)
-            vstore(z + group * LANES, total)
-    elif width <= 4 and row_step == width and not WHOLE_LINES:
-        # With a constant width the compiler vectorises this into whole-vector shuffles.
-        narrow_singly(width, data, <const real*>step.weights, bias, z, rows)
-    elif width >= QUAD or row_step == width:
-        for group in range(pieces(rows, LANES)):
-            i = min(group * LANES, rows - LANES)
-            if cold:
-                prefetch_span(<char*>(data + i * row_step) + cold, LANES * width * sizeof(real))
-            vstore(z + i, narrow_lanes(width, data + i * row_step, row_step, weights, vset(bias)))
-
-
-cdef inline bint is_narrow_neuron(const Step* step, Py_ssize_t row_step) noexcept nogil:
-    return (step.op == CHAIN and step.outputs == 1
-            and (step.inputs >= QUAD or row_step == step.inputs))
-
-
-cdef void narrow_neuron(const Step* step, const Tile* x, real* z) noexcept nogil:
-    # Rows are turned into columns in registers, on their way into the sum.
-    with_constant(x.width, STRIP // 2, narrow_neuron_of, step, x, z)

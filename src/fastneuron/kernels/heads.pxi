@@ -145,7 +145,7 @@ cdef inline void head_rows(int rows, int quads, const Head* head, const Tile* x,
     if x.cold:  # in address order, evenly over the block's steps
         fetch += rows * x.step * sizeof(real) + HEAD_LOOKAHEAD
         fetch_step = pieces(rows * quads * QUAD * sizeof(real), pieces(total, most)) + 1
-        if total <= most and x.width >= LONG_ROW:  # or a block ahead would not stay in the cache
+        if total <= most and x.width >= LONG_ROW:  # a whole block would not stay in the cache
             fetch_step = -1
     while done < total:
         vectors = next_vectors(quads, total - done, most)

@@ -7,8 +7,8 @@ CHAIN  starts at the bias and adds each input's product in turn.
 DOT    keeps a strip of partial sums (four strips for one very wide output), gives input k to
        sum k modulo their number, adds the upper half to the lower until one is left, then
        adds the bias.
-HEAD   cuts the inputs into one, two or four segments, and keeps 16 bytes of partial sums for each.
-       It adds the segments' in turn, and then goes on as DOT does.
+HEAD   cuts the inputs into one, two or four segments, and keeps 16 or 32 bytes of partial sums for
+       each. It adds the segments' in turn, and then goes on as DOT does.
 """
 from cpython.pycapsule cimport PyCapsule_New
 from libc.math cimport INFINITY, NAN, pow, sqrt
@@ -28,6 +28,7 @@ include "formulas.pxi"
 include "activations.pxi"
 include "transpose.pxi"
 include "chain.pxi"
+include "narrow.pxi"
 include "dot.pxi"
 include "dot_columns.pxi"
 include "heads.pxi"

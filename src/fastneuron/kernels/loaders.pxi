@@ -151,4 +151,4 @@ cdef inline void borrow_matrix(const Source* source, Py_ssize_t start, Tile* til
     tile.by_columns = source.column_step != size
     tile.step = (source.column_step if tile.by_columns else source.row_step) // size
     size *= source.rows * tile.width
-    tile.cold = LOOKAHEAD if size > NEAR_BYTES else NEAR_LOOKAHEAD if size > COLD_BYTES else 0
+    tile.cold = LOOKAHEAD if size > NEAR_BYTES else NEAR_LOOKAHEAD if 2 * size > COLD_BYTES else 0

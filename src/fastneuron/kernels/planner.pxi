@@ -23,6 +23,8 @@ cdef enum:
 cdef inline double row_cost(const Step* step, Py_ssize_t rows) noexcept nogil:
     cdef Py_ssize_t vectors = pieces(step.outputs, LANES)
     if step.op == CHAIN:
+        if step.inputs <= SHALLOW:
+            return rows * (vectors * (step.inputs + 1) + 0.5)
         # A block one vector wide waits on its own FMAs.
         return rows * (vectors if vectors > 1 else 1.3) * (step.inputs + 5)
     if step.op == HEAD:
@@ -38,10 +40,12 @@ cdef inline double row_cost(const Step* step, Py_ssize_t rows) noexcept nogil:
 cdef inline double column_cost(const Step* step, Py_ssize_t rows) noexcept nogil:
     cdef Py_ssize_t vectors = pieces(rows, LANES)
     if step.op == CHAIN:
+        if step.inputs <= SHALLOW:
+            return step.outputs * (vectors * (step.inputs + 1) + 1)
         # Unpacked weights stream a little worse.
         return step.outputs * (vectors if vectors > 1 else 1.3) * (step.inputs * 1.03 + 4)
     if step.op == HEAD:
-        return step.outputs * vectors * (step.inputs * 1.2 + 8 * step.quads)
+        return step.outputs * vectors * (step.inputs * 1.5 + 8 * step.quads)
     if step.op == DOT:
         return vectors * (step.inputs * 1.6 + 16)
     return vectors * step.inputs * (4 if step.op == PREPARE else 12 if step.op < SOFTMAX else 20)
@@ -150,7 +154,7 @@ cdef void make_plan(Plan* plan) noexcept nogil:
         width = max(width, inputs)
     rows = best_rows(steps, width, from_columns, presummed, plan.borrow)
     if plan.team:  # so that there are enough rows to split
-        rows = max(rows, source.rows)
+        rows = max(rows, round_up(source.rows, STRIP))
     if plan.borrow and from_columns and first.op == DOT:  # which may be swept
         rows = SWEEP_RUN if steps.widest <= 2 else rows
         width = max(width, 1 + SPARE_COLUMNS)

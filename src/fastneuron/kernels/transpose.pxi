@@ -29,19 +29,30 @@ cdef inline void load_columns(int count, const real* x, Py_ssize_t row_step,
         transpose_quads(columns + i * QUAD)
 
 
+cdef inline uint32_t lanes_of(int width, int first) noexcept nogil:
+    # The lanes whose place, counting from `first`, is a multiple of the width.
+    cdef uint64_t every = ((<uint64_t>1 << (8 * width)) - 1) // ((1 << width) - 1)
+    return <uint32_t>(every << (width - first % width) % width)
+
+
 cdef inline void pick_columns(int width, const real* x, vec* columns) noexcept nogil:
     # Every column of LANES short rows that have no gaps between them. Needs WHOLE_LINES.
     cdef vec loaded[STRIP]
     cdef vec part
-    cdef int k, pair
+    cdef int k, j
     for k in range(width):
         loaded[k] = pin(vload(x + k * LANES))
-    loaded[width] = loaded[width - 1]
     for k in range(width):
-        for pair in range(pieces(width, 2)):
-            part = vpick(loaded[2 * pair], loaded[2 * pair + 1], k, width)
-            columns[k] = part if pair == 0 else vselect(
-                vbits(<uint32_t>-1 << pieces(2 * pair * LANES - k, width)), part, columns[k])
+        if width % 2:  # no two of a column's values share a lane, so one vector can take them all
+            part = loaded[0]
+            for j in range(1, width):
+                part = vselect(vbits(lanes_of(width, j * LANES - k)), loaded[j], part)
+            columns[k] = vpick(part, part, k, width)
+            continue
+        for j in range(width // 2):
+            part = vpick(loaded[2 * j], loaded[2 * j + 1], k, width)
+            columns[k] = part if j == 0 else vselect(
+                vbits(<uint32_t>-1 << pieces(2 * j * LANES - k, width)), part, columns[k])
 
 
 cdef inline void move_block(int count, bint to_columns, real* by_row, Py_ssize_t row_step,

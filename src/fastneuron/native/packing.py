@@ -38,7 +38,7 @@ def order_of_sums(outputs: int, inputs: int, strip: int) -> str:
         return "dot" if inputs > strip // 2 else "chain"
     if outputs <= FEWEST_OUTPUTS:
         return "head" if 16 * inputs >= strip * (32 + 3 * outputs) else "chain"
-    return "head" if outputs <= 2.5 * strip and inputs * strip >= 96 * outputs else "chain"
+    return "head" if outputs <= 2.5 * strip and inputs * strip >= 80 * outputs else "chain"
 
 
 def _by_groups(weights: Array, bias: Array, quad: int, quads: int) -> Array:
