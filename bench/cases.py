@@ -290,6 +290,7 @@ def quick():
         case("30-1", 1, PipelineCase, dtype="float64"),
         case("16-64-64-1", 32, dtype="float64"),
         case("3-1", 10_000),
+        case("5-1", 50_000, last="identity"),
         case("13-1", 10_000, dtype="float64"),
         case("100-1", 1000),
         case("30-1", 2_000_000),
