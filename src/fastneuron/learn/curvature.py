@@ -8,6 +8,7 @@ import numpy as np
 
 from ..rows import Array
 from .algebra import WORST_CONDITION, Cholesky, Solve, inverse, pseudo_inverse, singular_directions
+from .examples import or_ones
 from .passes import Passes
 
 SMALL = 256  # a Hessian with no longer a side is always worth having
@@ -220,7 +221,7 @@ class Curvature:
 
     def _factor_by_rows(self) -> list[Solve]:
         (give, products), passes = self._kernel, self.passes
-        weights = np.ones(self.rows) if passes.examples.weights is None else passes.examples.weights
+        weights = or_ones(passes.examples.weights, self.rows)
         z = passes.scores(*passes.layers(passes.parameters))
 
         def woodbury(output: int) -> Solve:

@@ -105,7 +105,7 @@ class Examples:
     def blocks(self) -> Iterator[tuple[Array, Array, Array]]:
         """A few dense rows at a time, with their targets and weights."""
         for piece, targets, weights in self.parts(self.block_rows):
-            yield dense(piece, DOUBLE), targets, np.ones(len(piece)) if weights is None else weights
+            yield dense(piece, DOUBLE), targets, or_ones(weights, len(piece))
 
     def matrices(self) -> Iterable[Any]:
         """The rows in as few parts as can be multiplied without a large copy."""
@@ -126,8 +126,10 @@ class Examples:
         return result
 
     def column(self, place: int) -> Array:
-        values = self._by_columns[:, [place]].toarray() if self.is_sparse else None
-        return (self.columns(slice(place, place + 1)) if values is None else values)[:, 0]
+        if self.is_sparse:
+            values: Array = self._by_columns[:, [place]].toarray()
+            return values[:, 0]
+        return self.columns(slice(place, place + 1))[:, 0]
 
     def name(self, column: int) -> Any:
         return self.inputs.features[column] if self.inputs.features else column
