@@ -46,15 +46,12 @@ def parse():
     add("--threads", nargs="+", type=count, default=[usable_cores()], help="default: all")
     add("--match", default="", help="keep the cases with this text in their name")
     add("--peers", nargs="*", choices=runner.PEERS, default=runner.PEERS)
-    add("--avx2", action="store_true", help="hold everyone to AVX2")
+    add("--avx2", action="store_true", help="hide AVX-512 from everyone (Linux)")
     add("--seconds", type=float, default=0.05, help="for each timing")
     add("--output", type=Path, help="the JSON file; the chart goes beside it")
     add("--server", action="store_true", help="time how fastneuron behaves as a guest instead")
     add("--compare", nargs=2, type=Path, metavar=("BEFORE", "AFTER"), help="two saved runs")
     options = parser.parse_args()
-    if options.avx2 and "onnxruntime" in options.peers:
-        print("Skipped onnxruntime: it has no setting that holds it to AVX2")
-        options.peers = [name for name in options.peers if name != "onnxruntime"]
     if options.sizes and options.form in ("list", "dict") and options.rows != [1]:
         parser.error(f"--form {options.form} is one row, so add --rows 1")
     if "softmax" in options.last and any(layers[-1] == 1 for layers in options.sizes):

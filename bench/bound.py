@@ -9,38 +9,27 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
 import fastneuron as fn
 from fastneuron.native.packing import aligned_zeros
 
-from . import timing
+from . import compiling, timing
 from .peers import Way
 
-ROOT = Path(__file__).parent.parent
 READING_WIDTHS = (64, 512)
 
 
 def compile_probe():
-    from Cython.Build import cythonize
-    from setuptools import Distribution, Extension
-
-    backend, kernels = fn.info().backend, ROOT / "src/fastneuron/kernels"
-    folder = str(ROOT / "build/probe" / backend)
-    extension = Extension(
+    backend, kernels = fn.info().backend, compiling.ROOT / "src/fastneuron/kernels"
+    folder = compiling.build(
         "probe",
-        [str(ROOT / "bench/probe.pyx")],
+        backend,
         include_dirs=[str(kernels), str(kernels / "simd")],
         define_macros=[("REAL_BITS", "32"), ("SIMD_HEADER", f'"{backend}.h"')],
         extra_compile_args=["-O3", "-w"] + ["-march=native"] * backend.startswith("avx"),
     )
-    modules = cythonize([extension], build_dir=folder, include_path=[str(ROOT / "src")], quiet=True)
-    build = Distribution({"ext_modules": modules}).get_command_obj("build_ext")
-    build.build_lib = build.build_temp = folder
-    build.ensure_finalized()
-    build.run()
     sys.path.insert(0, folder)
     return __import__("probe")
 

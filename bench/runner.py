@@ -7,9 +7,10 @@ import sys
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from math import inf
-from pathlib import Path
 
 import psutil
+
+from . import compiling
 
 PEERS = (
     "numpy", "numba", "onnxruntime", "openvino", "torch", "jax", "sklearn", "polars", "python",
@@ -20,24 +21,12 @@ THREAD_SETTINGS = (
     "FASTNEURON_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
     "NUMBA_NUM_THREADS", "POLARS_MAX_THREADS",
 )  # fmt: skip
-AVX2_ONLY = {
-    "FASTNEURON_BACKEND": "avx2",
-    "OPENBLAS_CORETYPE": "Haswell",
-    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
-    "NUMBA_CPU_NAME": "haswell",
-    "NUMBA_CPU_FEATURES": "",
-    "ATEN_CPU_CAPABILITY": "avx2",
-    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
-    "ONEDNN_MAX_CPU_ISA": "AVX2",
-    # Its YNNPACK kernels would use AVX-512 in spite of the first flag.
-    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2 --xla_cpu_experimental_ynn_fusion_type=",
-}
 
 
-def environment(name, threads, avx2):
+def environment(name, threads):
     # OPENBLAS_CORETYPE and its companion would hold NumPy to an old kernel.
     settings = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
-    settings |= dict.fromkeys(THREAD_SETTINGS, str(threads)) | (AVX2_ONLY if avx2 else {})
+    settings |= dict.fromkeys(THREAD_SETTINGS, str(threads))
     settings |= {"ORT_DISABLE_TELEMETRY": "1", "JAX_PLATFORMS": "cpu", "PYTHONWARNINGS": "ignore"}
     return settings | ({"FASTNEURON_BACKEND": "python"} if name == "fallback" else {})
 
@@ -47,12 +36,16 @@ class Worker:
 
     def __init__(self, name, threads, avx2):
         module = "bench.bound" if name == "bound" else f"bench.peers.{name}"
+        code = f"from bench.worker import main; main({module!r})"
+        if avx2:  # before any library looks at the processor
+            folder = compiling.build("hide_avx512")
+            code = f"import sys; sys.path.append({folder!r}); import hide_avx512; {code}"
         self.process = psutil.Popen(
-            [sys.executable, "-m", "bench.worker", module],
+            [sys.executable, "-c", code],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            cwd=Path(__file__).parent.parent,
-            env=environment(name, threads, avx2),
+            cwd=compiling.ROOT,
+            env=environment(name, threads),
         )
         if hasattr(self.process, "cpu_affinity"):  # JAX has no other limit on its threads
             self.process.cpu_affinity(self.process.cpu_affinity()[:threads])

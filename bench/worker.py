@@ -61,7 +61,3 @@ def main(module):
         except Exception as error:
             reply = {"error": f"{type(error).__name__}: {error}"[:200]}
         pickle.dump(reply, replies)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1])
