@@ -303,3 +303,15 @@ def test_one_row_frames_in_changing_orders(convert):
         model(pd.DataFrame({"a": [1], "b": pd.Categorical([2])}))
     result = model(pd.DataFrame({"a": [1], "b": [2.0]}, ["ann"]))
     pd.testing.assert_series_equal(result, pd.Series([21.0], ["ann"]))
+
+
+def test_a_long_integer_is_rounded_once_in_every_container(compiled):
+    cells = [2**60 + 2**36 + 1, None]  # by way of float64 it would become a tie, and round down
+    model, table = fn.Neuron([1], dtype="f4", features=["a"]), pa.table({"a": cells})
+    many = pa.concat_tables([table] * 30)
+    tables = [convert(each) for each in (table, many) for convert in CONVERSIONS.values()]
+    objects = np.array(cells, object)
+    others = [objects[:, None], pd.DataFrame({"a": objects}), [{"A": cell} for cell in cells]]
+    for x in tables + others:
+        if not (isinstance(x, pd.DataFrame) and x["a"].dtype == np.float64):
+            assert np.asarray(model(x))[0] == 2**60 + 2**37

@@ -15,6 +15,7 @@ from .rows import Array
 
 MISSING_TYPES = ("NoneType", "NAType", "MaskedConstant")
 MAX_NESTING = 8
+DOUBLE = np.dtype(np.float64)
 _KINDS = {"c": "complex numbers", "U": "text", "S": "text", "T": "text", "M": "dates"}
 
 
@@ -59,6 +60,15 @@ def as_floats(cells: list[Any], name_of: Callable[[int], str]) -> Array:
     )
 
 
+def cells_as(dtype: np.dtype[Any], cells: list[Any], name_of: Callable[[int], str]) -> Array:
+    """The same for a model of this dtype, into which a 64-bit integer must round only once."""
+    values = as_floats(cells, name_of)
+    for place in np.flatnonzero(abs(values) >= 2**53) if dtype == np.float32 else ():
+        if isinstance(cell := cells[place], int | np.integer) and -(2**63) <= cell < 2**64:
+            values[place] = np.array(cell).astype(dtype)
+    return values
+
+
 def _one_of_each_type(items: Sequence[Any]) -> dict[type, Any]:
     return dict(zip(map(type, items), items, strict=True))
 
@@ -99,8 +109,11 @@ def as_array(values: Any) -> Array:
     return np.asarray(values)
 
 
-def real_array(values: Any, what: str) -> Array:
-    """The values as an array of a real dtype, without a copy where they already are one."""
+def real_array(values: Any, what: str, dtype: np.dtype[Any] = DOUBLE) -> Array:
+    """The values as an array of a real dtype, without a copy where they already are one.
+
+    Python objects are rounded for a model of the given dtype.
+    """
     try:
         array = as_array(values)
     except ValueError as error:
@@ -112,7 +125,7 @@ def real_array(values: Any, what: str) -> Array:
         def cell(place: int) -> str:
             return f"{what}{list(map(int, np.unravel_index(place, array.shape))) or ''}"
 
-        return as_floats(array.reshape(-1).tolist(), cell).reshape(array.shape)
+        return cells_as(dtype, array.reshape(-1).tolist(), cell).reshape(array.shape)
     if array.dtype.kind not in "biuf" and not np.can_cast(array.dtype, np.float32):
         found = _KINDS.get(array.dtype.kind, f"dtype {array.dtype}")
         raise TypeError(f"{what} must hold real numbers, but has {found}. Convert it to numbers")

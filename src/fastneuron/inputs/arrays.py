@@ -43,7 +43,7 @@ def converted(array: Array, dtype: np.dtype[Any]) -> Array:
 
 
 def from_array(x: Any, inputs: Inputs) -> Rows:
-    array = real_array(x, "x")
+    array = real_array(x, "x", inputs.dtype)
     if is_masked(x):
         array = np.ma.MaskedArray(array, x.mask)
     if inputs.elementwise:

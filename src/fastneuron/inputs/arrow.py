@@ -108,6 +108,16 @@ def _in_pieces(column: Any, convert: Callable[[Any], Any]) -> list[Chunk]:
     return [Converted(len(column), cut, 4)]
 
 
+def _joined(column: Any, name: Any, join: Callable[[Any], Any]) -> list[Chunk]:
+    """A column of many short chunks, joined a run at a time in its own type."""
+
+    def cut(start: int, stop: int) -> Column:
+        [chunk] = read_column(join(column.slice(start, stop - start)), name)
+        return chunk.cut(0, stop - start)
+
+    return [Converted(len(column), cut, 4)]
+
+
 def _is_fragmented(column: Any, chunks: int) -> bool:
     return chunks > 8 and len(column) < chunks * SHORT_CHUNK
 
@@ -128,8 +138,10 @@ def pyarrow_column(column: Any, name: Any) -> list[Chunk]:
         return _in_pieces(column, lambda run: run.cast(pyarrow.string()).cast(pyarrow.float64()))
     if not (plain or pyarrow.types.is_boolean(kind) or pyarrow.types.is_null(kind)):
         raise not_numeric(name, kind, column)
-    if _is_fragmented(column, column.num_chunks) or not hasattr(column, "__arrow_c_stream__"):
+    if not hasattr(column, "__arrow_c_stream__"):
         return _in_pieces(column, lambda run: run if plain else run.cast(pyarrow.float32()))
+    if _is_fragmented(column, column.num_chunks):
+        return _joined(column, name, lambda run: pyarrow.chunked_array([run.combine_chunks()]))
     return read_column(column, name)
 
 
@@ -172,8 +184,10 @@ def from_polars(x: Any, inputs: Inputs) -> Rows:
             columns.append(_in_pieces(series, lambda run: run.cast(str).cast(float).to_numpy()))
         elif not (kind.is_numeric() or kind in (polars.Boolean, polars.Null)):
             raise not_numeric(series.name, kind, series)
-        elif _is_fragmented(series, series.n_chunks()) or not hasattr(series, "__arrow_c_stream__"):
+        elif not hasattr(series, "__arrow_c_stream__"):
             columns.append(_in_pieces(series, lambda run: run.rechunk().cast(float).to_numpy()))
+        elif _is_fragmented(series, series.n_chunks()):
+            columns.append(_joined(series, series.name, polars.Series.rechunk))
         else:
             columns.append(read_column(series, series.name))
     return from_chunks(columns, x.height)

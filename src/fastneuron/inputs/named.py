@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import as_floats, real_array
+from ..checks import cells_as, real_array
 from ..rows import Array, Column, Inputs, Rows
 from .arrays import converted, from_array, readable
 from .columns import Chunk, Converted, from_chunks, not_numeric
@@ -37,7 +37,7 @@ def from_mappings(rows: Sequence[Any], shape: tuple[int, ...], inputs: Inputs) -
         row, column = divmod(at, inputs.width)
         return f"{features[column]!r}" + f" in row {row}" * bool(shape)
 
-    return Rows(shape, [as_floats(cells, cell).reshape(-1, inputs.width)])
+    return Rows(shape, [cells_as(inputs.dtype, cells, cell).reshape(-1, inputs.width)])
 
 
 def array_chunk(values: Array, inputs: Inputs) -> Chunk:
@@ -56,7 +56,7 @@ def from_records(x: Any, inputs: Inputs) -> Rows:
         name = x.dtype.names[place]
         values = records[name]
         if values.dtype == object:
-            values = real_array(values, f"x[{name!r}]")
+            values = real_array(values, f"x[{name!r}]", inputs.dtype)
         if x.dtype[name].kind not in "biufO":
             raise not_numeric(name, x.dtype[name], values)
         columns.append([array_chunk(values, inputs)])

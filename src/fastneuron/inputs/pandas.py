@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import as_floats, as_number
+from ..checks import as_floats, as_number, cells_as
 from ..rows import Array, Column, Inputs, Piece, Rows, Sparse, dense
 from .arrays import PIECE_BYTES, from_array
 from .arrow import pyarrow_column
@@ -40,7 +40,9 @@ def _chunks(values: Any, name: Any, inputs: Inputs) -> list[Chunk]:
     def cut(start: int, stop: int) -> Column:
         part = np.asarray(values[start:stop])
         if part.dtype == object:
-            part = as_floats(part.tolist(), lambda row: f"column {name!r} in row {start + row}")
+            part = cells_as(
+                inputs.dtype, part.tolist(), lambda row: f"column {name!r} in row {start + row}"
+            )
         return Column(part, stop - start)
 
     return [Converted(len(values), cut, 16)]
