@@ -32,6 +32,11 @@ def test_every_remainder_of_inputs(compiled, dtype, rng):
             check_exactly(rng, dtype, rows, inputs, outputs)
 
 
+def test_every_small_layer(compiled, dtype, rng):
+    for inputs, outputs in product(range(1, 42), range(2, 10)):
+        check_exactly(rng, dtype, 83, inputs, outputs)
+
+
 def test_every_remainder_of_outputs(compiled, dtype, rng):
     for outputs in range(1, 150):
         for rows, inputs in [(1, 5), (7, 3), (70, 6), (1, 600), (19, 600)][

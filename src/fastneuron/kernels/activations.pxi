@@ -53,24 +53,47 @@ cdef inline vec softmax_norm(bint log, vec tops, vec rest) noexcept nogil:
     return vdiv(vset(1), rest)
 
 
-cdef inline void softmax_lanes(bint log, real* z, Py_ssize_t width,
+cdef inline void softmax_lanes(int vectors, bint log, real* z, Py_ssize_t width,
                                Py_ssize_t step) noexcept nogil:
-    cdef vec top = vload(z), tops = vset(0), rest = vset(0), gap, share, norm
+    cdef vec top[TOGETHER]
+    cdef vec tops[TOGETHER]
+    cdef vec rest[TOGETHER]
+    cdef vec values[TOGETHER]
+    cdef vec share
     cdef Py_ssize_t j
+    cdef int v
+    for v in range(vectors):
+        top[v], tops[v], rest[v] = vload(z + v * LANES), vset(0), vset(0)
     for j in range(1, width):
-        top = vmax(top, vload(z + j * step))
+        for v in range(vectors):
+            top[v] = vmax(top[v], vload(z + j * step + v * LANES))
     for j in range(width):
-        gap = below_top(vload(z + j * step), top)
-        share = softmax_share(gap)
-        vstore(z + j * step, gap if log else share)
-        if log:
-            count_share(share, &tops, &rest)
-        else:
-            rest = vadd(rest, share)
-    norm = softmax_norm(log, tops, rest)
+        for v in range(vectors):
+            values[v] = below_top(vload(z + j * step + v * LANES), top[v])
+            share = softmax_share(values[v])
+            if log:
+                count_share(share, tops + v, rest + v)
+            else:
+                values[v], rest[v] = share, vadd(rest[v], share)
+        for v in range(vectors):
+            vstore(z + j * step + v * LANES, values[v])
+    for v in range(vectors):
+        values[v] = softmax_norm(log, tops[v], rest[v])
     for j in range(width):
-        share = vload(z + j * step)
-        vstore(z + j * step, vsub(share, norm) if log else vmul(share, norm))
+        for v in range(vectors):
+            share = vload(z + j * step + v * LANES)
+            vstore(z + j * step + v * LANES,
+                   vsub(share, values[v]) if log else vmul(share, values[v]))
+
+
+cdef inline void softmax_columns(bint log, const Tile* tile) noexcept nogil:
+    cdef Py_ssize_t done = 0, vectors = pieces(tile.rows, LANES)
+    while done + TOGETHER <= vectors:
+        softmax_lanes(TOGETHER, log, tile.data + done * LANES, tile.width, tile.step)
+        done += TOGETHER
+    while done < vectors:
+        softmax_lanes(1, log, tile.data + done * LANES, tile.width, tile.step)
+        done += 1
 
 
 cdef inline void softmax_row(bint log, real* z, Py_ssize_t width) noexcept nogil:
@@ -131,16 +154,18 @@ cdef void combine_row(Op op, real* z, Py_ssize_t width) noexcept nogil:
         z[0] = -z[0]
 
 
-cdef void combine_columns(Op op, const Tile* tile) noexcept nogil:
+cdef interleaved_void combine_columns(Op op, const Tile* tile) noexcept nogil:
     cdef Py_ssize_t i
     cdef real* z
+    if op == SOFTMAX:
+        softmax_columns(False, tile)
+        return
+    if op == LOG_SOFTMAX:
+        softmax_columns(True, tile)
+        return
     for i in range(pieces(tile.rows, LANES)):
         z = tile.data + i * LANES
-        if op == SOFTMAX:
-            softmax_lanes(False, z, tile.width, tile.step)
-        elif op == LOG_SOFTMAX:
-            softmax_lanes(True, z, tile.width, tile.step)
-        elif op == ARGMAX:
+        if op == ARGMAX:
             vstore(z, argmax_lanes(z, tile.width, tile.step))
         else:
             vstore(z + tile.step, vload(z))

@@ -43,7 +43,7 @@ cdef Py_ssize_t lay_out(const Lesson* lesson, real* base, Workspace* space) noex
     space.row_weights = allot(base, &used, rows)
     space.zeros = allot(base, &used, widest)
     space.gradient = allot(base, &used, lesson.size)
-    space.ahead = Ahead(NULL, NULL, 0)
+    space.ahead = Ahead(NULL, NULL, 0, NULL)
     if base:
         memset(space.zeros, 0, widest * sizeof(real))
     return used

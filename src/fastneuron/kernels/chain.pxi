@@ -137,6 +137,8 @@ cdef inline void multiply_group(int vectors, const Product* p, Py_ssize_t j,
         with_constant(p.depth, SHALLOW, multiply_shallow, vectors, p, j, i)
     while i < p.rows:
         rows = next_share(p.rows - i, BLOCK_ROWS)
+        if ahead.next >= ahead.end and ahead.then:
+            ahead = ahead.then
         if ahead.next >= ahead.end:
             ahead.next, ahead.end, fetch_step = <const char*>p.a, NULL, 0
         with_constant(rows, BLOCK_ROWS, multiply_block, vectors, p, i, j, ahead.next, fetch_step,
@@ -258,7 +260,7 @@ cdef void chain_chunk(void* context, Py_ssize_t chunk, int _worker) noexcept nog
     cdef Tile x = whole.x[0], y = whole.y[0]
     cdef Py_ssize_t strips = pieces(step.outputs, STRIP), row = x.rows * (chunk % down) // down
     cdef Py_ssize_t first = strips * (chunk // down) // across * STRIP
-    cdef Ahead nothing = Ahead(NULL, NULL, 0)
+    cdef Ahead nothing = Ahead(NULL, NULL, 0, NULL)
     x.rows = y.rows = x.rows * (chunk % down + 1) // down - row
     x.data += row * (1 if x.by_columns else x.step)
     y.data += row * y.step + first

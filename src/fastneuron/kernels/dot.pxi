@@ -8,6 +8,8 @@ cdef enum:
     MOST_WAYS = 4
     SHORT_VECTORS = LONG_STRIPS - 1
     DOT_ROWS = (PARTS + 3) // PARTS  # four vectors of sums for each output
+    NEURON_ROWS = 4
+    MAX_PAIRED_BYTES = 6144  # of a row: two, the next two and the weights stay in the first cache
     DOT_OUTPUTS = REGISTERS // 8 + 1
 
 
@@ -83,7 +85,7 @@ cdef inline void dot_block(int rows, int outputs, int ways, Kind kind, const Ste
                            const real* w, const char* x, Py_ssize_t row_bytes,
                            const char* fetch, Py_ssize_t fetch_step, vec* results) noexcept nogil:
     # results[output * LANES + row] gets a vector whose lanes are still to be added up.
-    cdef vec sums[DOT_ROWS][DOT_OUTPUTS][MOST_WAYS * PARTS]
+    cdef vec sums[NEURON_ROWS][DOT_OUTPUTS][MOST_WAYS * PARTS]
     cdef vec value
     cdef int i, j, v, vectors = ways * PARTS
     cdef Py_ssize_t k = 0, lanes, width = step.inputs, weight_step = step.weight_step
@@ -115,6 +117,47 @@ cdef inline void dot_block(int rows, int outputs, int ways, Kind kind, const Ste
             results[j * LANES + i] = halve(sums[i][j], vectors)
 
 
+cdef inline void dot_pair(const Step* step, const real* x, Py_ssize_t row_step, const char* fetch,
+                          vec* results) noexcept nogil:
+    # Two rows of a long neuron, which share each load of a weight. So that the registers can hold
+    # their sums, the even strips come first and then the odd ones.
+    cdef vec sums[2][2 * PARTS]
+    cdef vec even[2][PARTS]
+    cdef vec weight
+    cdef const real* w = <const real*>step.weights
+    cdef Py_ssize_t k, at, lanes, width = step.inputs
+    cdef int odd, i, v
+    for odd in range(2):
+        for i in range(2):
+            for v in range(2 * PARTS):
+                sums[i][v] = vset(0)
+        k = odd * STRIP
+        while k + 3 * STRIP <= width:
+            prefetch_span(fetch, 4 * LINE)
+            fetch += 4 * LINE
+            for v in range(2 * PARTS):
+                at = k + v // PARTS * 2 * STRIP + v % PARTS * LANES
+                weight = pin(vload(w + at))
+                for i in range(2):
+                    sums[i][v] = vfma(vload(x + i * row_step + at), weight, sums[i][v])
+            k += 4 * STRIP
+        prefetch_span(fetch, 2 * LINE)
+        fetch += 2 * LINE
+        for v in range(2 * PARTS):
+            at = k + v // PARTS * 2 * STRIP + v % PARTS * LANES
+            lanes = min(width - at, LANES)
+            if lanes > 0:
+                for i in range(2):
+                    sums[i][v] = vfma(load_cells(real_kind(), <const char*>(x + i * row_step), at,
+                                                 lanes), vload(w + at), sums[i][v])
+        for i in range(2):
+            for v in range(PARTS):
+                sums[i][v] = vadd(sums[i][v], sums[i][PARTS + v])
+                even[i][v] = vadd(even[i][v], sums[i][v]) if odd else sums[i][v]
+    for i in range(2):
+        results[i] = halve(even[i], PARTS)
+
+
 cdef inline void dot_group(int outputs, int ways, Kind kind, const Step* step, const Tile* x,
                            const Tile* y, Py_ssize_t first_row, Py_ssize_t first_output,
                            Ahead* ahead) noexcept nogil:
@@ -123,9 +166,16 @@ cdef inline void dot_group(int outputs, int ways, Kind kind, const Step* step, c
     cdef const real* w = <const real*>step.weights + first_output * step.weight_step
     cdef Py_ssize_t i = 0, rows = min(x.rows - first_row, LANES), row_bytes = x.step * size_of(kind)
     cdef const char* data = <const char*>x.data + first_row * row_bytes
-    cdef int j, together = DOT_ROWS if ways == 1 else 1
+    cdef int j, together = NEURON_ROWS if outputs == 1 and PARTS < 4 else DOT_ROWS
     cdef Py_ssize_t turns = pieces(step.inputs, ways * STRIP), fetch_step = 0
     cdef const char* fetch
+    # With half a line in a vector, a long neuron waits on its loads.
+    cdef bint paired = PARTS == 2 and ways > 1 and kind == real_kind()
+    together = together if ways == 1 else 1
+    while paired and row_bytes <= MAX_PAIRED_BYTES and i + 2 <= rows:
+        fetch = data + i * row_bytes + max(2 * row_bytes, x.cold)
+        dot_pair(step, <const real*>(data + i * row_bytes), x.step, fetch, results + i)
+        i += 2
     while i + together <= rows:
         if outputs == 1 and x.cold:  # in address order, however many rows are read at once
             fetch = data + i * row_bytes + max(together * row_bytes * (together > 1), x.cold)

@@ -74,6 +74,10 @@ cdef inline Tile* weigh(Desk* desk, const Step* step, Tile* x, bint prefer_colum
     cdef bint narrow = is_narrow_neuron(step, step.inputs if x.by_columns else x.step) and (
         x.by_columns or x.rows >= LANES)
     cdef Tile* y
+    if prefer_columns and not x.by_columns and x.rows >= LANES and is_narrow_layer(step):
+        y = next_tile(desk, x.rows, step.outputs, True)
+        narrow_layer(step, x, y)
+        return y
     if (prefer_columns and not narrow) or step.op != CHAIN:
         x = turned(desk, x, prefer_columns)
     y = next_tile(desk, x.rows, step.outputs, prefer_columns or narrow or step.op != CHAIN)
@@ -103,7 +107,8 @@ cdef void apply_and_fetch(Desk* desk, const Step* step, const Tile* tile) noexce
     # In short runs with prefetches between them, or memory would stand idle meanwhile.
     cdef bint elementwise = step.op < SOFTMAX
     cdef Py_ssize_t total = extent(tile) if elementwise else tile.step
-    cdef Py_ssize_t run = FETCH_RUN if elementwise else LANES, runs = pieces(total, run), i
+    cdef Py_ssize_t run = FETCH_RUN if elementwise else TOGETHER * LANES
+    cdef Py_ssize_t runs = pieces(total, run), i
     cdef Py_ssize_t input_share = min(share_of(&desk.ahead, runs), MOST_FETCH)
     cdef Py_ssize_t result_share = share_of(&desk.results_ahead, runs)
     cdef Tile part = tile[0]
@@ -246,7 +251,10 @@ cdef Fault score(const Plan* plan, Py_ssize_t start, Py_ssize_t stop, void* scra
         plan.target.label_size if plan.target.labels else <Py_ssize_t>sizeof(real))
     cdef Desk desk
     desk.buffers = [<real*>scratch, <real*>(<char*>scratch + plan.scratch_bytes // 2)]
-    desk.current, desk.ahead, desk.team = 0, Ahead(NULL, NULL, plan.fetch_rate), plan.team
+    desk.current, desk.ahead, desk.team = 0, Ahead(NULL, NULL, plan.fetch_rate, NULL), plan.team
+    desk.results_ahead = desk.ahead
+    if plan.streams and plan.steps.outputs > 1:
+        desk.ahead.then = &desk.results_ahead
     while start < stop and not fault:
         rows = min(stop - start, plan.tile_rows)
         lent = borrowable(plan, start, rows)
@@ -255,7 +263,7 @@ cdef Fault score(const Plan* plan, Py_ssize_t start, Py_ssize_t stop, void* scra
             following = min(rows, source.rows - start - rows)
             aim(&desk.ahead, source.data, source.row_step, start + rows, following)
             aim(&desk.results_ahead, plan.target.data, result_bytes, start + rows, following)
-            if plan.streams and plan.steps.outputs > 1:  # or storing them would wait for memory
+            if desk.ahead.then:  # or storing them would wait for memory
                 prefetch_span(plan.target.data + start * result_bytes,
                               min(rows * result_bytes, MAX_RESULT_FETCH))
         fault = score_tile(plan, &desk, start, rows, lent > 0)

@@ -190,7 +190,7 @@ cdef inline void head_row_groups(int segments, int quads, const Head* head, Py_s
     cdef real totals[MAX_HEAD_VECTORS * LANES]
     cdef Py_ssize_t total = pieces(outputs * quads, QUADS), done = 0, vectors, first, j
     cdef int most = min(MAX_HEAD_VECTORS, (REGISTERS - 4) // segments)
-    while done < total and segments != 3:
+    while done < total and segments != 3:  # there are never three, so that case is not built
         vectors, first = next_vectors(quads, total - done, most), <size_t>done // quads * QUADS
         with_constant(vectors, most, head_row_group, segments, quads, head, x, done, totals)
         for j in range(min(pieces(vectors, quads) * QUADS, outputs - first)):
@@ -262,7 +262,9 @@ cdef inline void head_tile(int quads, const Step* step, const Tile* x,
     # A last block overlaps the one before it.
     cdef Head head = head_of(step)
     cdef Py_ssize_t row = 0, total = pieces(step.outputs * quads, QUADS)
-    cdef int tallest = 8 if total <= head_vectors(8) else 4 if total == head_vectors(4) == 3 else 6
+    cdef int tallest = 8 if total <= head_vectors(8) else 6
+    if head_vectors(6) < total <= head_vectors(4):  # one pass rather than two
+        tallest = 4
     if x.cold == LOOKAHEAD and total <= 3 and quads == 2 and 8 * STRIP <= x.width < LONG_ROW:
         tallest = 4  # memory sets the pace, and a smaller block keeps its reads closer to in order
     while row < x.rows:

@@ -1,4 +1,9 @@
-# Sums in CHAIN order for a neuron of up to half a strip of inputs, with vectors along the rows.
+# Sums in CHAIN order for a small neuron or layer, with vectors along the rows. Rows are turned
+# into columns in registers, on their way into the sums.
+
+cdef enum:
+    NARROW_OUTPUTS = 8  # at most: their sums and a block of columns fit in the registers
+
 
 cdef inline void narrow_singly(Py_ssize_t width, const real* x, const real* weights, real bias,
                                real* z, Py_ssize_t rows) noexcept nogil:
@@ -66,5 +71,55 @@ cdef inline bint is_narrow_neuron(const Step* step, Py_ssize_t row_step) noexcep
 
 
 cdef void narrow_neuron(const Step* step, const Tile* x, real* z) noexcept nogil:
-    # Rows are turned into columns in registers, on their way into the sum.
     with_constant(x.width, STRIP // 2, narrow_neuron_of, step, x, z)
+
+
+cdef inline void add_columns(int count, int outputs, const real* x, Py_ssize_t row_step,
+                             const real* w, Py_ssize_t skipped, vec* sums) noexcept nogil:
+    cdef vec columns[2 * QUAD]
+    cdef int i, j
+    load_columns(count, opaque(x), row_step, columns)
+    for i in range(count):
+        if i >= skipped:
+            for j in range(outputs):
+                sums[j] = vfma(columns[i], vset(w[i * STRIP + j]), sums[j])
+
+
+cdef inline void narrow_layer_of(int outputs, const Step* step, const Tile* given,
+                                 const Tile* y) noexcept nogil:
+    cdef vec sums[NARROW_OUTPUTS]
+    cdef Tile x = given[0]
+    cdef const real* w = <const real*>step.strips
+    cdef const real* bias = <const real*>step.bias
+    cdef const real* row
+    cdef real* z = y.data
+    cdef Py_ssize_t group, i, k, z_step = y.step, last = x.width - QUAD
+    cdef int j, count = QUAD << WHOLE_LINES
+    cdef bint relu = step.relu
+    for group in range(pieces(x.rows, LANES)):
+        i = min(group * LANES, x.rows - LANES)
+        row, k = x.data + i * x.step, 0
+        if x.cold:
+            prefetch_span(<char*>row + x.cold, LANES * x.width * sizeof(real))
+        for j in range(outputs):
+            sums[j] = vset(bias[j])
+        while k + count <= x.width:
+            add_columns(count, outputs, row + k, x.step, w + k * STRIP, 0, sums)
+            k += count
+        if WHOLE_LINES and k <= last:
+            add_columns(QUAD, outputs, row + k, x.step, w + k * STRIP, 0, sums)
+            k += QUAD
+        if k < x.width:  # a last block overlaps the one before it
+            add_columns(QUAD, outputs, row + last, x.step, w + last * STRIP, k - last, sums)
+        for j in range(outputs):
+            vstore(z + j * z_step + i, relu_of(sums[j]) if relu else sums[j])
+
+
+cdef inline bint is_narrow_layer(const Step* step) noexcept nogil:
+    return step.op == CHAIN and 1 < step.outputs <= NARROW_OUTPUTS and step.inputs >= 2 * QUAD
+
+
+cdef void narrow_layer(const Step* step, const Tile* x, const Tile* y) noexcept nogil:
+    # From at least a vector of rows, into columns.
+    clear_padding(y)
+    with_constant(step.outputs, NARROW_OUTPUTS, narrow_layer_of, step, x, y)

@@ -15,7 +15,7 @@ cdef enum:
     MOST_BUFFER_BYTES = 4 * 1024 * 1024  # each of a thread's two buffers
     # For each vector transposed.
     TURNING_COST = 6 - 2 * WHOLE_LINES
-    COLD_TURNING_COST = 14  # it waits on memory, which a product would hide
+    COLD_TURNING_COST = 8 + 6 * WHOLE_LINES  # it waits on memory, which a product would hide
     LEAVING_COST = 10
     SHUFFLE_COST = 3  # either way, for rows of two or three values
 
@@ -31,7 +31,9 @@ cdef inline double row_cost(const Step* step, Py_ssize_t rows) noexcept nogil:
         vectors = pieces(step.outputs * step.quads, QUADS)
         return rows * (vectors + 0.4) * (pieces(step.inputs, step.quads * QUAD) + 3)
     if step.op == DOT:
-        return rows * (pieces(step.inputs, LANES) * 1.2 + 5)
+        # A long neuron's weights do not stay in registers.
+        vectors = pieces(step.inputs, LANES)
+        return rows * (vectors * (1.2 if vectors <= SHORT_VECTORS else 2.2) + 5)
     if step.op < SOFTMAX or step.op >= PREPARE:
         return rows * vectors * (4 if step.op >= PREPARE else 12)
     return rows * (40 + 8 * step.inputs)
@@ -131,7 +133,7 @@ cdef void make_plan(Plan* plan) noexcept nogil:
     cdef bint from_columns = source.form == COLUMNS or (
         source.form == MATRIX and runs_down_columns(source, steps.inputs))
     cdef bint presummed = source.form == SPARSE and source.weights_by_input != NULL
-    cdef bint cold = source.form == MATRIX and source.rows * source.row_step > 8 * COLD_BYTES
+    cdef bint cold = source.form == MATRIX and source.rows * source.row_step > 2 * NEAR_BYTES
     cdef bint neuron = first.op >= CHAIN and first.outputs == 1
 
     plan.borrow = source.form == MATRIX and can_borrow(source, first)
@@ -171,5 +173,6 @@ cdef void make_plan(Plan* plan) noexcept nogil:
     plan.fetch_rate, plan.streams = 0, False
     if (source.form == MATRIX and not from_columns and source.rows * source.row_step > COLD_BYTES
             and source.row_step <= 2 * steps.inputs * source.column_step):
-        plan.fetch_rate = 1.1 * source.row_step * LANES / (1 + count_weights(steps))
-        plan.streams = cold
+        plan.streams = source.rows * (source.row_step + steps.outputs * size) > 8 * COLD_BYTES
+        plan.fetch_rate = (1.1 * (source.row_step + plan.streams * steps.outputs * size) * LANES
+                           / (1 + count_weights(steps)))

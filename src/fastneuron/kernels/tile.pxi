@@ -64,6 +64,7 @@ cdef struct Ahead:
     const char* next
     const char* end
     double rate  # bytes for each vector FMA
+    Ahead* then  # what a product goes on to, or NULL
 
 
 cdef inline void aim(Ahead* ahead, const char* data, Py_ssize_t row_bytes, Py_ssize_t start,

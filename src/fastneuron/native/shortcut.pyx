@@ -224,17 +224,20 @@ cdef class Route:
     cdef inline bint accepts(self, out, cnp.ndarray x, int axes, cnp.npy_intp* shape) noexcept:
         cdef char* start
         cdef char* low = <char*>cnp.PyArray_DATA(x)
+        cdef Py_ssize_t rows = 1
         cdef int i
         if not (cnp.PyArray_CheckExact(out) and cnp.PyArray_ISCARRAY(out)
-                and cnp.PyArray_ISONESEGMENT(x) and kind_of(out) == self.kind
+                and cnp.PyArray_ISONESEGMENT(x) and cnp.PyArray_TYPE(out) == self.type_number
                 and cnp.PyArray_NDIM(out) == axes + self.keeps_axis):
             return False
         shape[axes] = self.program.steps.outputs
         for i in range(axes + self.keeps_axis):
             if cnp.PyArray_DIM(out, i) != shape[i]:
                 return False
+            rows *= shape[i] if i < axes else 1
         start = <char*>cnp.PyArray_DATA(out)
-        return start >= low + cnp.PyArray_NBYTES(x) or start + cnp.PyArray_NBYTES(out) <= low
+        return (start >= low + rows * self.program.steps.inputs * cnp.PyArray_ITEMSIZE(x)
+                or start + rows * shape[axes] * self.program.kernel.itemsize <= low)
 
     cdef object score_array(self, cnp.ndarray x, out):
         cdef int axes = cnp.PyArray_NDIM(x) - (not self.elementwise), kind = kind_of(x), i
@@ -276,12 +279,26 @@ cdef class Route:
                 and cnp.PyArray_TYPE(x) == self.type_number
                 and cnp.PyArray_ISCARRAY_RO(x) and self.fits_stack and not self.elementwise)
 
+    cdef inline object score_row_into(self, cnp.ndarray x, out):
+        cdef char stack[2 * ROW_BYTES + 64]
+        cdef char* a = stack + (-<uintptr_t>stack & 63)
+        cdef const Kernel* kernel = self.program.kernel
+        cdef cnp.npy_intp length
+        if not self.accepts(out, x, 0, &length):
+            return NotImplemented
+        memcpy(cnp.PyArray_DATA(<cnp.ndarray>out),
+               kernel.score_row(&self.program.steps, cnp.PyArray_DATA(x), a, a + ROW_BYTES),
+               length * kernel.itemsize)
+        return out
+
     cdef inline object score(self, x, out):
         if not cnp.PyArray_CheckExact(x):
             return self.score_objects(x) if out is None else NotImplemented
-        if out is None and self.is_plain_row(<cnp.ndarray>x):
+        if not self.is_plain_row(<cnp.ndarray>x):
+            return self.score_array(<cnp.ndarray>x, out)
+        if out is None:
             return self.score_row(cnp.PyArray_DATA(<cnp.ndarray>x))
-        return self.score_array(<cnp.ndarray>x, out)
+        return self.score_row_into(<cnp.ndarray>x, out)
 
 
 cdef inline object follow(Shortcut model, Route route, str method, x, out):

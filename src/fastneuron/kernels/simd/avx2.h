@@ -14,7 +14,7 @@ OP __m256i first_lanes(ptrdiff_t n) { return _mm256_loadu_si256((const __m256i *
 OP __m256 as_floats(vec a) { return BY_PRECISION(a, _mm256_castpd_ps(a)); }
 OP vec from_floats(__m256 a) { return BY_PRECISION(a, _mm256_castps_pd(a)); }
 OP __m256i as_bits(vec a) { return _mm256_castps_si256(as_floats(a)); }
-OP vec power_of_two(vec n) { return V(castsi256)(I(slli)(as_bits(V(add)(n, V(set1)(WHOLE + EXPONENT_BIAS))), MANTISSA_BITS)); }
+OP vec power_of_two(vec n, vec less) { return V(castsi256)(I(slli)(as_bits(V(add)(n, V(sub)(V(set1)(WHOLE + EXPONENT_BIAS), less))), MANTISSA_BITS)); }
 #define PICK_FLOATS(a, b, i) from_floats(_mm256_shuffle_ps(as_floats(a), as_floats(b), i))
 
 OP vec vset(real a) { return V(set1)(a); }
@@ -46,7 +46,7 @@ OP vec vmin(vec a, vec b) { return V(min)(a, b); }
 OP vec vmax(vec a, vec b) { return V(max)(a, b); }
 OP vec vabs(vec a) { return V(andnot)(vset(-0.0), a); }
 OP vec vwith_sign(vec a, vec b) { return V(or)(a, V(and)(b, vset(-0.0))); }
-OP vec vscale(vec a, vec n, vec last) { return vmul(vmul(a, power_of_two(vsub(n, last))), power_of_two(last)); }
+OP vec vscale(vec a, vec n, vec last) { return vmul(vmul(a, power_of_two(n, last)), power_of_two(last, vset(0))); }
 OP vec vexponent(vec a) { return vsub(V(or)(V(castsi256)(I(srli)(as_bits(a), MANTISSA_BITS)), vset(WHOLE)), vset(WHOLE + EXPONENT_BIAS)); }
 
 OP mask vless(vec a, vec b) { return V(cmp)(a, b, _CMP_LT_OQ); }
