@@ -1,7 +1,9 @@
 """The compiled back ends against the Python one, and against each other bit for bit."""
 
+import json
 from itertools import product
 
+import fingerprint
 import numpy as np
 import pytest
 from helpers import assert_close, assert_same_bits, network, on
@@ -218,3 +220,8 @@ def test_a_result_is_written_nowhere_past_its_rows(compiled, rng, dtype):
         x = rng.normal(size=(rows, inputs))
         assert_same_bits(layer(x, out=room[:rows]), [*map(layer, x)])
         assert (room[rows:] == 7).all()
+
+
+@pytest.mark.parametrize("backend", VECTOR_BACKENDS, indirect=True)
+def test_results_keep_their_pinned_bits(backend):
+    assert fingerprint.hashes() == json.loads(fingerprint.GOLDEN.read_text())
