@@ -80,14 +80,14 @@ def engine_modules():
     return translate(
         [
             Extension(
-                f"fastneuron.native.{source.stem}",
+                f"fastneuron.runtime.{source.stem}",
                 [source.as_posix()],
                 include_dirs=[numpy.get_include(), str(source.parent)],
                 define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
                 depends=[str(source.parent / "system.h")],
                 extra_compile_args=FLAGS,
             )
-            for source in sorted((PACKAGE / "native").glob("*.pyx"))
+            for source in sorted((PACKAGE / "runtime").glob("*.pyx"))
         ]
     )
 

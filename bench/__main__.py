@@ -12,7 +12,7 @@ from pathlib import Path
 import cpuinfo
 
 import fastneuron as fn
-from fastneuron.threads import usable_cores
+from fastneuron.runtime.threads import usable_cores
 
 from . import cases, report, runner, server
 

@@ -13,7 +13,7 @@ from functools import cache
 import numpy as np
 
 import fastneuron as fn
-from fastneuron.native.packing import aligned_zeros
+from fastneuron.runtime.packing import aligned_zeros
 
 from . import compiling, timing
 from .peers import Way

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import fastneuron as fn
-from fastneuron import backend as backend_module
+from fastneuron.runtime import backend as backend_module
 
 AVAILABLE = fn.info().available
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import fastneuron as fn
-from fastneuron import backend
+from fastneuron.runtime import backend
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"

@@ -6,7 +6,7 @@ import pytest
 from helpers import output_of, run_python
 
 import fastneuron as fn
-from fastneuron.threads import usable_cores
+from fastneuron.runtime.threads import usable_cores
 
 SHOW = "import fastneuron as fn; print(fn.info().{})"
 

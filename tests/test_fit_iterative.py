@@ -1,5 +1,7 @@
 """The perceptron and networks."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from helpers import assert_same_bits
@@ -9,12 +11,13 @@ from sklearn.model_selection import train_test_split
 from sklearn.neural_network import MLPClassifier
 
 import fastneuron as fn
+from fastneuron.graph.graph import Inputs
 from fastneuron.learn.examples import DOUBLE, Examples
 from fastneuron.learn.fitting import HIDDEN
-from fastneuron.learn.moments import Frame
-from fastneuron.learn.passes import Adam, Design, Passes
-from fastneuron.learn.task import passes_for
-from fastneuron.rows import Inputs
+from fastneuron.learn.moments import Standardizer
+from fastneuron.learn.parameters import Adam, Architecture
+from fastneuron.learn.passes import Passes
+from fastneuron.runtime import backend as backends
 
 unfinished = pytest.mark.filterwarnings("ignore::fastneuron.ConvergenceWarning")
 GATE = [[0, 0], [0, 1], [1, 0], [1, 1]]
@@ -26,14 +29,14 @@ def both_passes(rng, sizes, link, hidden, dtype, rows=61):
     labelled = link in ("softmax", "step")
     y = rng.integers(0, max(2, sizes[-1]), (rows, 1)) if labelled else rng.random((rows, sizes[-1]))
     examples = Examples(Inputs(sizes[0], DOUBLE), [x], y * 1.0, rng.integers(0, 3, rows) * 1.0)
-    frame = Frame(rng.normal(size=sizes[0]), rng.uniform(1, 2, sizes[0]))
-    design = Design(sizes, link, True, hidden, 0.3, np.dtype(dtype))
-    pair = passes_for(examples, frame, design), Passes(examples, frame, design)
-    layers = [
-        rng.normal(size=(s.outputs, s.inputs + 1)) / (s.inputs + 1) ** 0.5 for s in pair[0].shapes
-    ]
+    standardizer = Standardizer(rng.normal(size=sizes[0]), rng.uniform(1, 2, sizes[0]))
+    architecture = Architecture(sizes, link, True, hidden, 0.3, np.dtype(dtype))
+    with mock.patch.object(backends, "current", "python"):
+        plain = Passes(examples, standardizer, architecture)
+    pair = Passes(examples, standardizer, architecture), plain
+    layers = [rng.normal(size=(o, i + 1)) / (i + 1) ** 0.5 for o, i in plain.parameters.shapes]
     for passes in pair:
-        passes.load(*layers)
+        passes.parameters.load(*layers)
     return pair
 
 
@@ -50,11 +53,11 @@ def test_kernels_backpropagate_as_the_fallback_does(compiled, rng, hidden):
 def test_kernels_take_the_same_adam_steps(compiled, rng, dtype, batch):
     pair, order = both_passes(rng, (5, 19, 6, 3), "softmax", "tanh", dtype), rng.permutation(61)
     tallies = [
-        p.descend(order, Adam(*(p.zeros(len(p.parameters)) for _ in "mv"), 0, 0.1, batch), 0.01)
+        p.descend(order, Adam(*(p.parameters.zeros() for _ in "mv"), 0, 0.1, batch), 0.01)
         for p in pair
     ]
     np.testing.assert_allclose(*tallies, rtol=1e-5)
-    np.testing.assert_allclose(pair[0].parameters, pair[1].parameters, atol=2e-5)
+    np.testing.assert_allclose(*(p.parameters.vector for p in pair), atol=2e-5)
 
 
 @pytest.mark.parametrize("sizes", [(3, 1), (21, 1), (9, 4)], ids=str)
@@ -64,7 +67,7 @@ def test_kernels_make_the_same_corrections(compiled, rng, sizes):
         np.array([48, 0, 32, 16]),
     )
     assert tuple(pair[0].correct(firsts, 16)) == pair[1].correct(firsts, 16)
-    np.testing.assert_allclose(pair[0].parameters, pair[1].parameters, atol=1e-12)
+    np.testing.assert_allclose(*(p.parameters.vector for p in pair), atol=1e-12)
 
 
 @pytest.mark.parametrize("y", [[0, 0, 0, 1], [0, 1, 1, 1], ["on", "on", "on", "off"]])

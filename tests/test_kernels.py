@@ -9,7 +9,7 @@ import pytest
 from helpers import assert_close, assert_same_bits, network, on
 
 import fastneuron as fn
-from fastneuron.activations import ACTIVATIONS
+from fastneuron.graph.ops import ACTIVATIONS
 
 VECTOR_BACKENDS = [name for name in fn.info().available if name in ("avx512", "avx2", "neon")]
 WIDTHS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 21, 33, 50, 64, 97, 130, 200, 300]

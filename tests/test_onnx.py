@@ -12,7 +12,7 @@ from helpers import (
 )
 
 import fastneuron as fn
-from fastneuron.activations import ACTIVATIONS
+from fastneuron.graph.ops import ACTIVATIONS
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 onnx = pytest.importorskip("onnx")
@@ -103,6 +103,10 @@ def test_files_from_real_exporters(compiled, rng, path):
         ("z = MatMul (x, W); s = Sigmoid (z); n = Mul (s, b); y = Mul (z, n)", "N,4", 13),
         ("z = MatMul (x, W); s = Softmax (z); y = Gather <axis=1> (s, picks)", "N,4", 13),
         ("r = Relu (x); z = MatMul (r, W); t = Tanh (z); y = Sigmoid (t)", "N,4", 13),
+        ("z = MatMul (x, W); y = Clip (z, zero, six)", "N,4", 13),
+        ("z = MatMul (x, W); y = PRelu (z, b)", "N,4", 13),
+        ("z = MatMul (x, W); r = MatMul (z, V); y = Add (z, r)", "N,4", 13),
+        ("z = MatMul (x, W); s = Softplus (z); t = Tanh (s); y = Mul (z, t)", "N,4", 13),
         ("a, c = Split <axis=1> (x); j = Concat <axis=1> (c, a); y = MatMul (j, W)", "N,4", 13),
     ],
 )  # fmt: skip
@@ -122,13 +126,11 @@ def test_an_input_stored_by_columns(rng):
     ("body", "message"),
     [
         ("z = MatMul (x, W); y = Sin (z)", "operator Sin"),
-        ("z = MatMul (x, W); y = Clip (z, zero, six)", "Clip do not add up"),
-        ("z = MatMul (x, W); y = PRelu (z, b)", "PRelu"),
-        ("z = MatMul (x, W); r = MatMul (z, V); y = Add (z, r)", "skip connection"),
+        ("z = MatMul (x, W); y = Erf (z)", "Erf is supported only where it spells out"),
+        ("z = MatMul (x, W); y = Pow (z, half)", "Pow.*constant powers"),
         ("z = MatMul (x, W); y = Softmax <axis=0> (z)", "Softmax.*across rows"),
         ("z = MatMul (x, W); y = Reshape (z, last)", "Reshape.*different rows"),
         ("z = MatMul (x, W); y = Cast <to=7> (z)", "Cast"),
-        ("z = MatMul (x, W); s = Softplus (z); t = Tanh (s); y = Mul (z, t)", "Mul"),
         ("y = MatMul (x, V)", "do not fit"),
         ("y = MatMul (x, nothing)", "malformed"),
     ],
@@ -303,9 +305,8 @@ def test_fuzzed_files_give_the_right_answer_or_an_error(rng, fuzz_rounds):
             [expected] = run(bytes(content), x)
         except Exception:
             continue  # the damage is to something that only the runtime checks
-        if np.isfinite(expected).all() and all(
-            abs(layer.matrix).max() < 100 for layer in model.layers
-        ):
+        layers = [node.parameter for node in model.graph.nodes if node.op == "dense"]
+        if np.isfinite(expected).all() and all(abs(each.matrix).max() < 100 for each in layers):
             np.testing.assert_allclose(model(x), expected, atol=1e-3)
             compared += 1
     assert compared > fuzz_rounds / 20

@@ -17,7 +17,7 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
-from fastneuron.convert.sklearn import REGRESSORS
+from fastneuron.io.sklearn import REGRESSORS
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 CLASSIFIERS = [
@@ -181,7 +181,7 @@ def test_unfitted_and_foreign():
 
 def test_the_probe_catches_a_wrong_link(x, monkeypatch):
     source = linear.LogisticRegression().fit(x + 1e4, x[:, :3].argmax(1))
-    monkeypatch.setattr("fastneuron.convert.sklearn._link", lambda *_: ("sigmoid", 1))
+    monkeypatch.setattr("fastneuron.io.sklearn._link", lambda *_: ("sigmoid", 1))
     with pytest.raises(ValueError, match=r"disagrees with LogisticRegression\.predict_proba"):
         fn.from_sklearn(source)
 
@@ -208,7 +208,7 @@ def test_column_transformer(rng):
 def test_wrappers_keep_their_feature_names(x, library, monkeypatch):
     make = pytest.importorskip(library).DataFrame
     if library == "polars":
-        monkeypatch.setattr("fastneuron.convert.sklearn.find_spec", lambda name: name != "pandas")
+        monkeypatch.setattr("fastneuron.io.sklearn.find_spec", lambda name: name != "pandas")
     frame, ransac = make({"a": x[:, 0], "b": x[:, 1]}), linear.RANSACRegressor(random_state=0)
     search = GridSearchCV(ransac, {"max_trials": [9]}, cv=2)
     for source in (ransac, search, make_pipeline("passthrough", ransac)):

@@ -1,3 +1,4 @@
+import copy
 import datetime
 import io
 import json
@@ -20,15 +21,16 @@ from helpers import (
 import fastneuron as fn
 
 VERSION_1 = ROOT / "tests/data/version_1.npz"
+VERSION_2 = ROOT / "tests/data/version_2.npz"  # it has every op that a file can hold
 
 
-def rewritten(**changes):
-    """The version 1 file, with header fields or members' bytes replaced."""
-    header = json.loads(np.load(VERSION_1)["fastneuron"].tobytes())
+def rewritten(path=VERSION_1, **changes):
+    """A file with header fields or members' bytes replaced."""
+    header = json.loads(np.load(path)["fastneuron"].tobytes())
     header |= {name: value for name, value in changes.items() if not isinstance(value, bytes)}
     changes["fastneuron"] = npy(np.frombuffer(json.dumps(header).encode(), np.uint8))
     result = io.BytesIO()
-    with zipfile.ZipFile(VERSION_1) as old, zipfile.ZipFile(result, "w") as new:
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(result, "w") as new:
         for name in old.namelist():
             content = changes.get(name.removesuffix(".npy"))
             new.writestr(name, content if isinstance(content, bytes) else old.read(name))
@@ -69,6 +71,24 @@ def test_a_version_1_file_opens_for_good(backend):
         assert_close(model(expected["x"]), expected["y"], np.float32, slack=10)
     else:
         assert model(expected["x"]).tolist() == expected["y"]
+
+
+def test_a_version_2_file_opens_for_good(backend):
+    model, expected = fn.load(VERSION_2), json.loads(VERSION_2.with_suffix(".json").read_text())
+    assert model.features == tuple("abcde") and model.conventions.ties == "last"
+    assert model.predict(expected["x"]).tolist() == expected["labels"]
+    if backend in ("portable", "python"):
+        assert_close(model(expected["x"]), expected["y"], np.float32)
+    else:
+        assert model(expected["x"]).tolist() == expected["y"]
+
+
+def test_a_version_1_file_is_the_same_model_when_saved_again(tmp_path, rng):
+    model, x = fn.load(VERSION_1), rng.normal(size=(9, 5))
+    fn.save(model, tmp_path / "again")
+    again = fn.load(tmp_path / "again")
+    assert repr(again) == repr(model) and type(again) is fn.Network
+    assert_same_bits(again(x), model(x))
 
 
 @pytest.mark.parametrize(
@@ -120,7 +140,7 @@ def other_npz():
         (VERSION_1.read_bytes()[:1000], "truncated"),
         (b"a,b\n1,2\n", "not a fastneuron model"),
         (other_npz(), "not a fastneuron model"),
-        (rewritten(version=2), "version 2, newer"),
+        (rewritten(version=3), "version 3, newer"),
         (rewritten(layers=[{}] * 5000), "over the limit"),
         (rewritten(classes=["one"]), "damaged.*classes"),
         (rewritten(bias_0=npy(np.zeros(40, object))), "damaged.*dtype"),
@@ -147,8 +167,9 @@ def test_oversized_files_are_refused_under_a_cap(tmp_path):
     ] * 3
 
 
-def test_fuzzed_files_give_the_same_model_or_an_error(rng, fuzz_rounds):
-    whole, model, x = VERSION_1.read_bytes(), fn.load(VERSION_1), rng.normal(size=(3, 5))
+@pytest.mark.parametrize("path", [VERSION_1, VERSION_2], ids=["1", "2"])
+def test_fuzzed_files_give_the_same_model_or_an_error(rng, fuzz_rounds, path):
+    whole, model, x = path.read_bytes(), fn.load(path), rng.normal(size=(3, 5))
     for _ in range(fuzz_rounds):
         content = bytearray(whole)
         for place in rng.integers(0, len(whole), rng.integers(1, 3)):
@@ -212,3 +233,76 @@ def test_saving_into_a_pipe(tmp_path):
         fn.save(fn.Neuron([2]), pipe)
         assert fn.load(io.BytesIO(reader.read()))([1]) == 2
     assert pipe.is_fifo()
+
+
+def nodes_of(path):
+    return json.loads(np.load(path)["fastneuron"].tobytes())["nodes"]
+
+
+def with_nodes(*nodes, **changes):
+    listed = [dict(zip(("op", "operands", "parameter"), node, strict=True)) for node in nodes]
+    outputs = {"y": {"node": len(nodes) - 1, "keeps_axis": True}}
+    plain = {"features": None, "classes": None, "nodes": listed, "outputs": outputs}
+    return io.BytesIO(rewritten(VERSION_2, **plain | changes))
+
+
+X = ("input", [], 3)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        ([X, ("relu", [1], None)], "not all earlier"),
+        ([X, ("relu", [-1], None)], "not all earlier"),
+        ([X, ("add", [0], None)], "takes 2 operands"),
+        ([X, ("function", [0], "os.system")], "unknown op"),
+        ([X, ("log", [0], None)], "only as part"),
+        ([X, ("elu", [0], "1")], "has the parameter"),
+        ([X, ("elu", [0], 1e999)], "finite"),
+        ([X, ("relu", [0], None), ("tanh", [0], None)], "do not all lead"),
+        ([X, X, ("add", [0, 1], None)], "2 input nodes"),
+        ([X, ("concat", [0, 0], None), ("add", [0, 1], None)], "do not broadcast"),
+        ([X, ("scaling", [0], None)], "do not fit"),
+        ([X, ("mirror", [0], None)], "do not fit"),
+        ([("input", [], 0)], "no values"),
+        ([("input", [], 2**40)], "over the limit"),
+        ([X, *(("concat", [i, i], None) for i in range(60))], "over the limit"),
+        ([X, *(("relu", [i], None) for i in range(50_000))], "over the limit"),
+    ],
+    ids=range(16),
+)
+def test_bad_graphs(nodes, message):
+    with pytest.raises(ValueError, match=message):
+        fn.load(with_nodes(*nodes))
+
+
+def test_a_place_out_of_range_is_refused():
+    place = [node["op"] for node in nodes_of(VERSION_2)].index("select")
+    for places in ([-1], [10**6], [[0]], []):
+        content = rewritten(VERSION_2, **{f"places_{place}": npy(np.array(places, np.int64))})
+        with pytest.raises(ValueError, match=r"damaged.*places"):
+            fn.load(io.BytesIO(content))
+
+
+def test_fuzzed_graphs_run_as_defined_or_give_an_error(rng, fuzz_rounds):
+    whole, x, ran = nodes_of(VERSION_2), rng.normal(size=(37, 5)), 0
+    ops = [*{node["op"]: None for node in whole}, "function", "log", ""]
+    for _ in range(fuzz_rounds // 3):
+        nodes = copy.deepcopy(whole)
+        node = nodes[rng.integers(len(nodes))]
+        if (choice := rng.random()) < 0.5 and node["operands"]:
+            node["operands"][rng.integers(len(node["operands"]))] += int(rng.integers(-4, 2))
+        elif choice < 0.9:
+            node["op"] = ops[rng.integers(len(ops))]
+        else:
+            node[str(rng.choice(list(node)))] = [None, -1, 7, 1e400, "", [], [[]], {}][
+                rng.integers(8)
+            ]
+        try:
+            model = fn.load(io.BytesIO(rewritten(VERSION_2, nodes=nodes)))
+        except ValueError as error:
+            assert "damaged" in str(error)
+        else:
+            assert_same_bits(model(x)[5], model(x[5]))
+            ran += 1
+    assert ran > fuzz_rounds / 100

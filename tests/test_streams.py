@@ -100,11 +100,11 @@ def test_one_row_at_a_time(little_room, link):
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_rows_that_cannot_all_be_held(little_room, monkeypatch, rng, form):
-    monkeypatch.setattr(stream, "MOST_CELLS", 0)
+    monkeypatch.setattr(stream, "MAX_CELLS", 0)
     x = rng.normal(size=(12_000, 60)) * (rng.random((12_000, 60)) < np.geomspace(0.002, 1, 60))
     y = x @ rng.normal(size=60) / 3 + rng.logistic(size=len(x)) > 1
     result = streamed(form(x), y, "sigmoid", 400, l2=1)
-    assert len(result.model._history.state.held.targets) < 1000
+    assert len(result.model.history.state.held.targets) < 1000
     assert_in_region(result, x, y, 1)
 
 
@@ -175,7 +175,7 @@ def test_rows_sorted_by_class_are_right_while_they_are_held():
 @pytest.mark.parametrize("l2", [0, 1])
 @pytest.mark.parametrize("order", ["class", "drift"])
 def test_rows_out_of_order_are_refused_once_summarised(little_room, monkeypatch, rng, order, l2):
-    monkeypatch.setattr(stream, "MOST_CELLS", 2000)
+    monkeypatch.setattr(stream, "MAX_CELLS", 2000)
     x = rng.normal(size=(8000, 3))
     y = x[:, 0] * np.where(np.arange(8000) < 3000, 4, -1) + rng.logistic(size=8000) > 0
     rows = np.argsort(y) if order == "class" else np.arange(8000)
@@ -273,7 +273,7 @@ def test_rows_are_summarised_only_at_an_optimum(
     x = rng.normal(size=(8000, 3))
     y = x @ [3, -3, 1] + noise * rng.logistic(size=8000) > 0
     assert not streamed(x, y, "sigmoid", 1000, epochs=epochs).converged
-    monkeypatch.setattr(stream, "MOST_CELLS", 0)
+    monkeypatch.setattr(stream, "MAX_CELLS", 0)
     with pytest.raises(ValueError, match=f"only at their optimum.*{advice}"):
         streamed(x, y, "sigmoid", 1000, epochs=epochs)
 

@@ -1,11 +1,11 @@
-"""Derive the activations' polynomials and write kernels/coefficients.pxi. Needs mpmath."""
+"""Derive the activations' polynomials and write kernels/score/coefficients.pxi. Needs mpmath."""
 
 from pathlib import Path
 
 import mpmath as mp
 
 mp.mp.dps = 60
-TARGET = Path(__file__).parent.parent / "src/fastneuron/kernels/coefficients.pxi"
+TARGET = Path(__file__).parent.parent / "src/fastneuron/kernels/score/coefficients.pxi"
 GELU_PIVOT = 4
 
 

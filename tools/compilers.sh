@@ -28,12 +28,12 @@ avx2="-mavx2 -mfma -mf16c"
 compile() {  # the target, a source, then flags
     python -m ziglang cc -target "$1" -c "$2" -o "$work/module.o" -O1 -w -DNDEBUG "${@:3}" \
         -I "$work/python" -I "$(python -c 'import numpy; print(numpy.get_include())')" \
-        -I src/fastneuron/native -I src/fastneuron/kernels -I src/fastneuron/kernels/simd
+        -I src/fastneuron/runtime -I src/fastneuron/kernels -I src/fastneuron/kernels/simd
 }
 for target in {x86_64,aarch64}-{macos,windows-gnu}; do
     own=(-include pthread.h)
     [[ $target == *macos ]] || own=(-DNT_THREADS -DMS_WINDOWS -DSIZEOF_PID_T=8)
-    for source in "$generated"/native/*.c; do compile "$target" "$source" "${own[@]}"; done
+    for source in "$generated"/runtime/*.c; do compile "$target" "$source" "${own[@]}"; done
     sets=(portable neon)
     [[ $target == aarch64* ]] || sets=(portable "avx2 $avx2" "avx512 -mcpu=x86_64_v4")
     for set in "${sets[@]}"; do

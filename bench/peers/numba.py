@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 from . import SCALAR, Way, define, on_arrays, scalar_names
 from .numpy import ACTIVATE
 
-MOST_UNROLLED = 700  # weights; LLVM takes minutes over many more, and no longer vectorises
+MAX_UNROLLED = 700  # weights; LLVM takes minutes over many more, and no longer vectorises
 SCALAR_CALLS = ("sigmoid", "softmax", "log_softmax", "exp", "softplus", "silu", "gelu_tanh", "elu")
 OPTIONS = {"fastmath": True, "error_model": "numpy"}
 
@@ -123,7 +123,7 @@ def in_parallel(serial, count, parts):
 
 
 def forms(work, layers):
-    small = work.case.weights <= MOST_UNROLLED and "softmax" not in layers[-1][2]
+    small = work.case.weights <= MAX_UNROLLED and "softmax" not in layers[-1][2]
     if work.case.form in ("pandas", "polars"):
         return [(unrolled_row, False)] * small
     by_input = {False, max(len(bias) for _, bias, _ in layers) >= 8}

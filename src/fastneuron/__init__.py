@@ -3,23 +3,23 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .backend import info
-from .base import Model
-from .conventions import Conventions
-from .models import Layer, Network, Neuron
-from .scaling import Scaling
-from .threads import set_num_threads
+from .graph.conventions import Conventions
+from .graph.scaling import Scaling
+from .models.layers import Layer, Network, Neuron
+from .models.model import Model
+from .runtime.backend import info
+from .runtime.threads import set_num_threads
 
 if TYPE_CHECKING:
     from . import geometry, plot
-    from .convert.onnx_export import to_onnx
-    from .convert.onnx_import import from_onnx
-    from .convert.sklearn import from_sklearn
-    from .convert.statsmodels import from_statsmodels
-    from .convert.torch import from_torch
     from .explaining import Explanation, contributions, explain
+    from .io.onnx.exporter import to_onnx
+    from .io.onnx.importer import from_onnx
+    from .io.sklearn import from_sklearn
+    from .io.statsmodels import from_statsmodels
+    from .io.storage import load, save
+    from .io.torch import from_torch
     from .learn import ConvergenceWarning, Fit, fit
-    from .storage import load, save
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,11 +31,11 @@ __all__ = [
 
 # Imported at first use, so that a server which only scores starts quickly.
 _LAZY = {
-    "from_onnx": "convert.onnx_import",
-    "from_sklearn": "convert.sklearn",
-    "from_statsmodels": "convert.statsmodels",
-    "from_torch": "convert.torch",
-    "to_onnx": "convert.onnx_export",
+    "from_onnx": "io.onnx.importer",
+    "from_sklearn": "io.sklearn",
+    "from_statsmodels": "io.statsmodels",
+    "from_torch": "io.torch",
+    "to_onnx": "io.onnx.exporter",
     "ConvergenceWarning": "learn",
     "Fit": "learn",
     "fit": "learn",
@@ -45,8 +45,8 @@ _LAZY = {
     "estimators": "estimators",
     "geometry": "geometry",
     "plot": "plot",
-    "load": "storage",
-    "save": "storage",
+    "load": "io.storage",
+    "save": "io.storage",
 }
 
 if not TYPE_CHECKING:

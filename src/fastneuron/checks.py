@@ -10,8 +10,9 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .rows import Array
+Array = NDArray[Any]
 
 MISSING_TYPES = ("NoneType", "NAType", "MaskedConstant")
 MAX_NESTING = 8

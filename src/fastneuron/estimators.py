@@ -10,9 +10,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .base import without_history
+from .checks import Array
 from .learn import fit
-from .rows import Array
 
 NETWORK_OPTIONS = ("hidden_activation", "batch_size", "learning_rate", "early_stopping")
 READING = {"accept_sparse": "csr", "dtype": "numeric"}
@@ -55,7 +54,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             patience=self.patience,
             **options,
         )
-        self.model_ = without_history(result.model)
+        self.model_ = result.model.without_history()
         self.converged_, self.losses_ = result.converged, result.losses
         return self
 

@@ -10,17 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import activations
-from .checks import real_array
-from .derived import Formula, derived
+from .checks import DOUBLE, Array, real_array
+from .graph.graph import Graph, Output
+from .graph.node import Node, Weights
+from .graph.scaling import Scaling
 from .inputs import is_sparse, library_of
-from .models import Neuron, Unit
-from .rows import Array
-from .scaling import Scaling
-from .steps import Apply, Dense, Step
+from .models import activations
+from .models.layers import Neuron
 
 __all__ = ["Hyperplane", "cosine", "distance", "hyperplane", "preactivation_for", "projection"]
-DOUBLE = np.dtype(np.float64)
 
 
 class Hyperplane(NamedTuple):
@@ -32,33 +30,33 @@ class Hyperplane(NamedTuple):
 
 def hyperplane(neuron: Neuron) -> Hyperplane:
     """Where z = 0."""
-    normal, length = _direction(_checked(neuron))
+    normal, length = _direction(_checked(neuron).graph)
     mean = neuron.scaling.mean if neuron.scaling else np.zeros_like(normal)
     return Hyperplane(normal, float(neuron.bias / length - normal @ mean))
 
 
 def distance(neuron: Neuron, x: Any) -> Any:
     """Each row's distance from the hyperplane, with the sign of z."""
-    return derived(_checked(neuron), _distance)(x)
+    return _checked(neuron).derived(_distance)(x)
 
 
 def projection(neuron: Neuron, x: Any) -> Any:
     """How far each row runs along the weights: normal · x."""
-    return derived(_checked(neuron), _projection)(x)
+    return _checked(neuron).derived(_projection)(x)
 
 
 def cosine(neuron: Neuron, x: Any) -> Any:
     """The cosine of the angle between each row and the weights. A row of zeros gives NaN."""
     if library_of(x, ("dask",)):
-        from .lazy import score_lazily
+        from .runtime.lazy import score_lazily
 
-        return score_lazily(partial(cosine, neuron), _checked(neuron)._inputs, x)
-    along = derived(_checked(neuron), _double_projection)(x)
+        return score_lazily(partial(cosine, neuron), _checked(neuron).graph.inputs, x)
+    along = _checked(neuron).derived(_double_projection)(x)
     if is_sparse(x) and neuron.scaling is None:
         rows = x.astype(np.float64)
         squares = np.reshape(np.asarray(rows.multiply(rows).sum(axis=-1)), np.shape(along))
     else:
-        squares = derived(neuron, _squared_length)(x)
+        squares = neuron.derived(_squared_length)(x)
     # Squares of float32 values always fit in float64. Those of float64 values may not.
     extreme = (squares < 1e-300) & (along != 0) | (squares == np.inf) & np.isfinite(along)
     if np.any(extreme):
@@ -117,9 +115,10 @@ def _checked(neuron: Neuron) -> Neuron:
     return neuron
 
 
-def _direction(neuron: Unit) -> tuple[Array, float]:
+def _direction(graph: Graph) -> tuple[Array, float]:
     """The weights on x itself, as a unit vector and a length."""
-    weights = neuron.matrix[0].astype(np.float64) / (neuron.scaling.scale if neuron.scaling else 1)
+    [x], weights = graph.z.operands, graph.z.parameter.matrix[0].astype(np.float64)
+    weights = weights / x.parameter.scale if x.op == "scaling" else weights
     largest = np.abs(weights).max()
     if not largest:
         raise ValueError("the neuron's weights are all zero, so it has no direction or hyperplane")
@@ -127,33 +126,38 @@ def _direction(neuron: Unit) -> tuple[Array, float]:
     return weights / largest / length, float(largest * length)
 
 
-def _weighted(neuron: Unit, dense: Dense, centred: bool) -> list[Step]:
-    if (scaling := neuron.scaling) is None:
-        return [dense]
-    limits = {"fill": scaling.fill, "low": scaling.low, "high": scaling.high}
-    return Scaling(scaling.mean * centred, **limits).steps(dense)
+def _unscaled(graph: Graph, centred: bool) -> Node:
+    """The neuron's inputs within their limits, in their own units."""
+    [x] = graph.z.operands
+    if x.op != "scaling":
+        return x
+    scaling = Scaling(**vars(x.parameter) | {"mean": x.parameter.mean * centred, "scale": 1})
+    return x.operands[0].then("scaling", parameter=scaling)
 
 
-def _along_normal(neuron: Unit, dtype: np.dtype[Any], from_plane: bool) -> Formula:
-    normal, length = _direction(neuron)
-    offset = np.array([float(neuron.offsets[0]) / length if from_plane else 0], dtype)
-    return Formula(
-        [*_weighted(neuron, Dense(normal[None].astype(dtype), offset), from_plane)], dtype
-    )
+def _summed(graph: Graph, x: Node, weights: Weights, dtype: np.dtype[Any]) -> Graph:
+    output = Output(x.then("dense", parameter=weights), keeps_axis=False)
+    return Graph(graph.inputs._replace(dtype=dtype), {"y": output})
 
 
-def _distance(neuron: Unit) -> Formula:
-    return _along_normal(neuron, neuron.dtype, from_plane=True)
+def _along_normal(graph: Graph, dtype: np.dtype[Any], from_plane: bool) -> Graph:
+    normal, length = _direction(graph)
+    offset = np.array(float(graph.z.parameter.bias[0]) / length if from_plane else 0)
+    return _summed(graph, _unscaled(graph, from_plane), Weights(normal, offset), dtype)
 
 
-def _projection(neuron: Unit) -> Formula:
-    return _along_normal(neuron, neuron.dtype, from_plane=False)
+def _distance(graph: Graph) -> Graph:
+    return _along_normal(graph, graph.inputs.dtype, from_plane=True)
 
 
-def _double_projection(neuron: Unit) -> Formula:
-    return _along_normal(neuron, DOUBLE, from_plane=False)
+def _projection(graph: Graph) -> Graph:
+    return _along_normal(graph, graph.inputs.dtype, from_plane=False)
 
 
-def _squared_length(neuron: Unit) -> Formula:
-    *limits, total = _weighted(neuron, Dense(np.ones((1, neuron.n_inputs)), np.zeros(1)), False)
-    return Formula([*limits, Apply("square"), total], DOUBLE)
+def _double_projection(graph: Graph) -> Graph:
+    return _along_normal(graph, DOUBLE, from_plane=False)
+
+
+def _squared_length(graph: Graph) -> Graph:
+    ones = Weights(np.ones(graph.inputs.width), np.zeros(1))
+    return _summed(graph, _unscaled(graph, False).then("square"), ones, DOUBLE)

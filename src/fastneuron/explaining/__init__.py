@@ -1,6 +1,6 @@
 """Why a row got its score."""
 
-from .shares import contributions
+from .batches import contributions
 from .trace import Explanation, explain
 
 __all__ = ["Explanation", "contributions", "explain"]

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..rows import Array
-from ..scaling import Scaling
+from ..checks import Array
+from ..graph.scaling import Scaling
 
 # How much is shown by default.
 ALONE, IN_A_NETWORK = 100, 12  # terms of a single neuron
@@ -30,6 +30,19 @@ class LayerTrace(NamedTuple):
         with np.errstate(all="ignore"):
             products: Array = self.weights * self.inputs
         return products
+
+
+class OpTrace(NamedTuple):
+    """A step other than a layer."""
+
+    name: str
+    op: str
+    operands: tuple[str, ...]
+    y: Array
+    output_names: tuple[Any, ...]
+
+
+Trace = LayerTrace | OpTrace
 
 
 class Table(NamedTuple):
@@ -57,32 +70,50 @@ def largest(values: Array, most: int) -> Array:
 
 
 def of_trace(
+    names: tuple[Any, ...],
     values: Array,
     scaling: Scaling | None,
-    layers: Sequence[LayerTrace],
+    steps: Sequence[Trace],
     decision: Any,
     top: int | None,
 ) -> list[Table]:
-    most = top or (ALONE if len(layers) == len(layers[0].z) == 1 else IN_A_NETWORK)
-    tables = [_scaling(values, scaling, layers[0], most)] if scaling else []
-    for place, layer in enumerate(layers, 1):
-        title = f"Layer {place} of {len(layers)}: " * (len(layers) > 1) + label(layer.activation)
-        single = len(layer.z) == 1
-        tables.append(_neuron(title, layer, most) if single else _layer(title, layer, top))
+    layers = [step for step in steps if isinstance(step, LayerTrace)]
+    most = top or (ALONE if len(layers) == 1 == len(layers[0].z) else IN_A_NETWORK)
+    first = next((layer for layer in layers if layer.input_names is names), None)
+    tables, place = [_scaling(names, values, scaling, first, most)] if scaling else [], 0
+    for step in steps:
+        if isinstance(step, OpTrace):
+            tables.append(_op(step, most))
+            continue
+        place += 1
+        title = f"Layer {place} of {len(layers)}: " * (len(layers) > 1) + label(step.activation)
+        tables.append(_neuron(title, step, most) if len(step.z) == 1 else _layer(title, step, top))
     if decision is not None:
         tables.append(Table(f"Decision: {label(decision)}", [], []))
     return tables
 
 
-def _scaling(values: Array, scaling: Scaling, first: LayerTrace, most: int) -> Table:
+def _op(step: OpTrace, most: int) -> Table:
+    shown = largest(step.y, most)
+    rows = [[label(step.output_names[k]), number(step.y[k])] for k in shown]
+    rows += [[f"{len(step.y) - len(shown)} more"]] * (len(shown) < len(step.y))
+    return Table(
+        f"{step.name} = {label(step.op)}({', '.join(step.operands)})", ["name", "value"], rows
+    )
+
+
+def _scaling(
+    names: tuple[Any, ...], values: Array, scaling: Scaling, first: LayerTrace | None, most: int
+) -> Table:
     used = [name for name in ("fill", "low", "high", "mean", "scale") if name in scaling.in_use()]
-    shown = largest(np.abs(first.products).max(axis=0), most)
+    scaled = scaling.transform(values)
+    shown = largest(np.abs(first.products).max(axis=0) if first else scaled, most)
     digits = 10 if np.nanmax(np.abs(scaling.mean / scaling.scale)) > 100 else 6  # for timestamps
-    columns = [values, *(getattr(scaling, name) for name in used), first.inputs]
+    columns = [values, *(getattr(scaling, name) for name in used), scaled]
     rows = [
         [
-            label(first.input_names[k]),
-            *(number(c[k], 6 if c is first.inputs else digits) for c in columns),
+            label(names[k]),
+            *(number(c[k], 6 if c is scaled else digits) for c in columns),
         ]
         for k in shown
     ]

@@ -1,19 +1,26 @@
 """One row's way through a model, as data."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import numpy as np
 
-from .. import activations
-from ..base import Model
+from ..checks import Array
+from ..graph.graph import Inputs, Output, is_activation
+from ..graph.heads import activation_name
+from ..graph.node import Node, input_of, uses_of
+from ..graph.ops import OPS
+from ..graph.scaling import Scaling
 from ..inputs import describe
-from ..models import Unit, layers_of
-from ..rows import Array, dense
-from ..scaling import Scaling
+from ..inputs.rows import dense
+from ..models.model import Model, checked_model
+from ..runtime import backend
+from ..runtime.scoring import Scorer
 from . import tables
-from .tables import LayerTrace
+from .tables import LayerTrace, OpTrace, Trace, number
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,14 +30,20 @@ class Explanation:
     names: tuple[Any, ...]  # of the inputs
     values: Array  # as they came
     scaling: Scaling | None
-    layers: tuple[LayerTrace, ...]
+    steps: tuple[Trace, ...]  # the layers and any other ops, in order
     z: Any
     y: Any
     decision: Any  # None for a regression, and where the score is NaN
     top: int | None  # the most terms and neurons shown for a layer
 
+    @property
+    def layers(self) -> tuple[LayerTrace, ...]:
+        return tuple(step for step in self.steps if isinstance(step, LayerTrace))
+
     def _tables(self) -> list[tables.Table]:
-        return tables.of_trace(self.values, self.scaling, self.layers, self.decision, self.top)
+        return tables.of_trace(
+            self.names, self.values, self.scaling, self.steps, self.decision, self.top
+        )
 
     def __repr__(self) -> str:
         return "\n\n".join(map(tables.as_text, self._tables()))
@@ -43,7 +56,8 @@ class Explanation:
         fields = {name: getattr(self, name) for name in ("names", "values", "z", "y", "decision")}
         stage = self.scaling and {k: vars(self.scaling)[k] for k in self.scaling.in_use()}
         layers = [each._asdict() | {"products": each.products} for each in self.layers]
-        result: dict[str, Any] = _plain(fields | {"scaling": stage, "layers": layers})
+        ops = [step._asdict() for step in self.steps if isinstance(step, OpTrace)]
+        result: dict[str, Any] = _plain(fields | {"scaling": stage, "layers": layers, "ops": ops})
         return result
 
 
@@ -66,47 +80,85 @@ def explain(model: Model, row: Any, *, top: int | None = None) -> Explanation:
 
     Printing shortens a wide layer to its largest terms and outputs, or to `top` of each.
     """
-    units = layers_of(model)
+    graph = checked_model(model).graph
     if top is not None and (not isinstance(top, int) or top < 1):
         raise ValueError(f"top is a whole number from 1, not {top!r}")
-    rows = describe(row, model._inputs)
+    rows = describe(row, model.graph.inputs)
     if math.prod(rows.shape) != 1:
         raise ValueError(
             f"explain takes one row, but got {math.prod(rows.shape)}. "
             "Pick one, or use contributions(model, x) for a batch"
         )
     [values] = dense(next(iter(rows.pieces)), model.dtype).copy()
-    given = values[0] if model._inputs.elementwise else values
-    names = model.features or tuple(f"x{k}" for k in range(1, len(values) + 1))
-    traces: list[LayerTrace] = []
-    for place, unit in enumerate(units, 1):
-        if traces:
-            inputs, labels = traces[-1].y, traces[-1].output_names
-            source, x = unit, inputs[0] if unit._inputs.elementwise else inputs
-        else:
-            inputs, labels = model.scaling.transform(values) if model.scaling else values, names
-            source, x = unit if unit is model else unit.replace(scaling=model.scaling), given
-        last = place == len(units)
-        source, x = (model, given) if last else (source, x)  # type: ignore[assignment]
-        z, y = (np.array(v, model.dtype, ndmin=1) for v in (source.preactivation(x), source(x)))
-        outputs = _output_names(model, unit, None if last else place)
-        traces.append(
-            LayerTrace(labels, inputs, unit.matrix, unit.offsets, z, _title(unit), y, outputs)
-        )
-    decides = model._ending.task != "regression" and not np.isnan(traces[-1].z).any()
+    given = values[0] if model.graph.inputs.elementwise else values
+    names = model.features or _numbered("x", len(values))
+    z, y = model.preactivation(given), model(given)
+    known = {graph.z: np.array(z, model.dtype, ndmin=1), graph.y: np.array(y, model.dtype, ndmin=1)}
+    for node in graph.nodes:
+        if node.op == "input":
+            known[node] = values
+        elif node.operands and node not in known:
+            known[node] = _evaluate(node, known, model.dtype)
+    decides = graph.task != "regression" and not np.isnan(z).any()
     decision = model.predict(given) if decides else None
-    answers = model.preactivation(given), model(given), decision
-    return Explanation(names, values, model.scaling, tuple(traces), *answers, top)
+    steps = tuple(_traces(model, known, names))
+    return Explanation(names, values, model.scaling, steps, z, y, decision, top)
 
 
-def _title(unit: Unit) -> str:
-    return activations.name(unit.activation) + ("" if unit.alpha is None else f"({unit.alpha:g})")
+def _evaluate(node: Node, known: dict[Node, Array], dtype: np.dtype[Any]) -> Array:
+    """One node's values, as the model computes them: a layer takes in the scaling before it."""
+    first = node.operands[0] if (node.op, node.operands[0].op) == ("dense", "scaling") else node
+    given = [each for each in first.operands if each.op != "constant"]
+    row = np.concatenate([known[each] for each in given])
+    x, ends = input_of(len(row)), np.cumsum([each.width for each in given])
+    parts = {
+        each: x.select(range(end - each.width, end)) for each, end in zip(given, ends, strict=True)
+    }
+    alone = first.on([parts.get(each, each) for each in first.operands])
+    output = Output(alone if first is node else node.on([alone]))
+    values: Array = Scorer(backend.current, Inputs(len(row), dtype), output)(row)
+    return values
 
 
-def _output_names(model: Model, unit: Unit, hidden_place: int | None) -> tuple[Any, ...]:
-    if hidden_place is None and unit.n_outputs == 1:
-        return ("y",)
-    if hidden_place is None and model.classes:
-        return model.classes
-    stem = "y" if hidden_place is None else f"h{hidden_place}."
-    return tuple(f"{stem}{k}" for k in range(1, unit.n_outputs + 1))
+def _traces(model: Model, known: dict[Node, Array], inputs: tuple[Any, ...]) -> Iterator[Trace]:
+    """A dense node and an activation that alone follows it are one layer."""
+    nodes, scaling = model.graph.nodes, model.scaling
+    uses, layers, others = uses_of(nodes), count(1), count(1)
+    after = {
+        y.operands[0]: y
+        for y in nodes
+        if is_activation(y) and y.operands[0].op == "dense" and uses[y.operands[0]] == 1
+    }
+    stems, names, skipped = dict[Node, str](), dict[Node, tuple[Any, ...]](), set(after.values())
+    for node in nodes:
+        if node.op == "constant":
+            stems[node] = number(node.parameter[0]) if node.width == 1 else "constants"
+        elif node.op == "input" or (scaling and node.op == "scaling"):
+            stems[node], names[node] = "x", inputs
+        elif node not in skipped:
+            y = after.get(node, node)
+            stem = f"h{next(layers)}" if node.op == "dense" else f"v{next(others)}"
+            stems[y] = "y" if y is model.graph.y else stem
+            names[y] = output_names(model) if y is model.graph.y else _numbered(f"{stem}.", y.width)
+            if node.op != "dense":
+                operands = tuple(stems[each] for each in node.operands)
+                yield OpTrace(stems[y], _title(node), operands, known[y], names[y])
+                continue
+            [x], weights = node.operands, node.parameter
+            seen = x.parameter.transform(known[x.operands[0]]) if x.op == "scaling" else known[x]
+            title = "identity" if y is node else _title(y)
+            yield LayerTrace(
+                names[x], seen, weights.matrix, weights.bias, known[node], title, known[y], names[y]
+            )
+
+
+def _title(node: Node) -> str:
+    return activation_name(node) + (f"({node.parameter:g})" if OPS[node.op].alpha else "")
+
+
+def _numbered(stem: str, count: int) -> tuple[str, ...]:
+    return tuple(f"{stem}{k}" for k in range(1, count + 1))
+
+
+def output_names(model: Model) -> tuple[Any, ...]:
+    return ("y",) if model.n_outputs == 1 else model.classes or _numbered("y", model.n_outputs)

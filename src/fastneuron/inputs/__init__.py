@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..checks import nested_items
-from ..rows import Inputs, Rows
+from ..graph.graph import Inputs
 from .arrays import from_array
 from .names import as_mapping, column_names
+from .rows import Rows
 from .sparse import from_sparse
 
 

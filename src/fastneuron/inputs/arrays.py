@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import is_masked, real_array
-from ..rows import Array, Inputs, Rows
+from ..checks import Array, is_masked, real_array
+from ..graph.graph import Inputs
+from .rows import Rows
 
 # What cannot be read in place is converted in pieces of about this size.
 PIECE_BYTES = 1 << 21

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..rows import Array, Column, Inputs, Rows
+from ..checks import Array
+from ..graph.graph import Inputs
 from .columns import Chunk, Converted, from_chunks, not_numeric
 from .names import positions
+from .rows import Column, Rows
 
 FORMATS = {
     b"c": "i1", b"s": "i2", b"i": "i4", b"l": "i8", b"C": "u1", b"S": "u2", b"I": "u4", b"L": "u8",

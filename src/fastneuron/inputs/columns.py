@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..checks import as_number, is_missing
-from ..rows import Array, Column, Columns, Rows
+from ..checks import Array, as_number, is_missing
 from .arrays import PIECE_BYTES
+from .rows import Column, Columns, Rows
 
 
 class Converted(NamedTuple):

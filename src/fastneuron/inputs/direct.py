@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..rows import Inputs
+from ..graph.graph import Inputs
 from .names import positions
 from .results import PandasResults
 

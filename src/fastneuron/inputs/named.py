@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import cells_as, real_array
-from ..rows import Array, Column, Inputs, Rows
+from ..checks import Array, cells_as, real_array
+from ..graph.graph import Inputs
 from .arrays import converted, from_array, readable
 from .columns import Chunk, Converted, from_chunks, not_numeric
 from .names import as_mapping, positions
+from .rows import Column, Rows
 
 
 def from_mappings(rows: Sequence[Any], shape: tuple[int, ...], inputs: Inputs) -> Rows:

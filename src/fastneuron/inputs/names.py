@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..rows import Inputs
+from ..graph.graph import Inputs
 
 
 def column_names(x: Any) -> list[Any] | None:

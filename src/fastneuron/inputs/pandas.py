@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import as_floats, as_number, cells_as
-from ..rows import Array, Column, Inputs, Piece, Rows, Sparse, dense
+from ..checks import Array, as_floats, as_number, cells_as
+from ..graph.graph import Inputs
 from .arrays import PIECE_BYTES, from_array
 from .arrow import pyarrow_column
 from .columns import Chunk, Converted, from_chunks, not_numeric
 from .named import array_chunk, from_mappings
 from .names import positions
+from .rows import Column, Piece, Rows, Sparse, dense
 
 # What pandas infers for a column of Python objects that are all numbers or missing.
 NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from ..rows import Array
+from ..checks import Array
 
 
 class PandasResults:

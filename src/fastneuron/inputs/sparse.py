@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import real_array
-from ..rows import Array, Inputs, Rows, Sparse
+from ..checks import Array, real_array
+from ..graph.graph import Inputs
 from .arrays import check_width, converted, readable
+from .rows import Rows, Sparse
 
 
 def _compressed(x: Any, count: int, width: int) -> Sparse:

@@ -17,29 +17,38 @@ from libc.stdint cimport (INT32_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t,
 from libc.stdlib cimport llabs
 from libc.string cimport memcmp, memcpy, memset
 
-from .lesson cimport *
 from .partition cimport *
 from .program cimport *
 from .simd cimport *
+from .training cimport *
+from .tuning cimport *
 
-include "tile.pxi"
-include "coefficients.pxi"
-include "formulas.pxi"
-include "activations.pxi"
-include "transpose.pxi"
-include "chain.pxi"
-include "narrow.pxi"
-include "dot.pxi"
-include "dot_columns.pxi"
-include "heads.pxi"
-include "loaders.pxi"
-include "sparse.pxi"
-include "planner.pxi"
-include "executor.pxi"
-include "backward.pxi"
-include "learning.pxi"
+cdef Caches caches
 
-cdef Teacher teacher = Teacher(lesson_scratch_bytes, accumulate, descend, correct)
-cdef Kernel table = Kernel(itemsize=sizeof(real), lanes=LANES, score_row=score_row, plan=make_plan,
-                           score=score, teacher=&teacher)
+include "score/tile.pxi"
+include "score/elementwise.pxi"
+include "score/coefficients.pxi"
+include "score/formulas.pxi"
+include "score/arithmetic.pxi"
+include "score/transpose.pxi"
+include "score/rowwise.pxi"
+include "score/chain.pxi"
+include "score/narrow.pxi"
+include "score/dot.pxi"
+include "score/dot_columns.pxi"
+include "score/heads.pxi"
+include "score/dense.pxi"
+include "score/sparse.pxi"
+include "score/loaders.pxi"
+include "score/labels.pxi"
+include "score/planner.pxi"
+include "score/executor.pxi"
+include "train/slopes.pxi"
+include "train/backward.pxi"
+include "train/learning.pxi"
+
+cdef TrainingKernels training = TrainingKernels(training_scratch_bytes, accumulate, descend,
+                                                correct)
+cdef Kernel table = Kernel(itemsize=sizeof(real), lanes=LANES, caches=&caches, score_row=score_row,
+                           plan=make_plan, score=score, training=&training)
 entry_points = PyCapsule_New(&table, NULL, NULL)

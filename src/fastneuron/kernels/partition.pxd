@@ -1,9 +1,6 @@
 # Cutting work into shares for threads. No two shares differ by more than a quarter.
 
-cdef enum:
-    MIN_SHARE_ROWS = 4
-    # Reading a large layer's weights takes about as long as multiplying this many rows by them.
-    WEIGHT_ROWS = 12
+from .tuning cimport WEIGHT_ROWS
 
 
 cdef struct Runs:

@@ -19,8 +19,9 @@ cdef extern from "simd/simd.h" nogil:
         REGISTERS
 
     real BY_PRECISION(double single, double twice)
-    # with_constant(n, most, f, *arguments) calls f(n, *arguments) for 1 <= n <= most <= 16. f is
-    # inlined once for each n, so its loops unroll and its arrays become registers.
+    # with_constant(n, most, f, *arguments) calls f(n, *arguments) for 1 <= n <= most <= 16, and
+    # aborts for any other. f is inlined for each n, so its loops unroll and its arrays become
+    # registers.
     void with_constant(Py_ssize_t n, int most, ...)
     bint flip()  # true and false in turn, on each thread
     void prefetch(const void* p)
@@ -31,7 +32,7 @@ cdef extern from "simd/simd.h" nogil:
     vec vset(real a)
     vec vload(const real* p)
     vec vload_part(const real* p, Py_ssize_t n)  # touches n <= LANES reals; the rest are 0
-    vec vload_quads(const real* p, Py_ssize_t step)  # quad i comes from p + i * step
+    vec vload_quads(const real* p, Py_ssize_t stride)  # quad i comes from p + i * stride
     vec vspread(const real* p, int quads)  # one or two quads (at most a vector), over and over
     vec vspread_part(const real* p, int quads, Py_ssize_t n)  # with 0 after the first n reals
     # From the first n <= LANES of these places, and then 0. It may read LANES places.
@@ -41,7 +42,7 @@ cdef extern from "simd/simd.h" nogil:
     vec vload_other(const void* p)  # from doubles if real is float, and the reverse
     void vstore(real* p, vec a)
     void vstore_part(real* p, vec a, Py_ssize_t n)
-    void vstore_quads(real* p, Py_ssize_t step, vec a)
+    void vstore_quads(real* p, Py_ssize_t stride, vec a)
     real vfirst(vec a)
 
     vec vadd(vec a, vec b)
@@ -61,9 +62,9 @@ cdef extern from "simd/simd.h" nogil:
     vec vexponent(vec a)  # floor(log2(a)) of a positive normal number
 
     # Only where a vector is a whole cache line; elsewhere these are never called.
-    vec vload_halves(const real* p, Py_ssize_t step)  # the upper half comes from p + step
-    # Lane i is lane first + i * step of a and then b, wrapping round.
-    vec vpick(vec a, vec b, int first, int step)
+    vec vload_halves(const real* p, Py_ssize_t stride)  # the upper half comes from p + stride
+    # Lane i is lane first + i * stride of a and then b, wrapping round.
+    vec vpick(vec a, vec b, int first, int stride)
 
     mask vless(vec a, vec b)
     mask vequal(vec a, vec b)

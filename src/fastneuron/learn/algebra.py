@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from ..rows import Array
+from ..checks import Array
 
 Solve = Callable[[Array], Array]  # multiplies each row by a matrix's inverse
 BLOCK = 64

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..rows import Array
+from ..checks import Array
 from .algebra import singular_directions
 from .examples import Held
 from .objective import Objective
@@ -13,7 +13,11 @@ SOUND = 1e-7  # an eigenvalue of a Gram matrix that is this share of the largest
 
 def condensed(objective: Objective, point: Point) -> Held:
     """`point` may be anywhere, but the nearer the optimum, the more digits the rows keep."""
-    frame, free, weight = objective.frame, objective.free, objective.examples.total_weight
+    standardizer, free, weight = (
+        objective.standardizer,
+        objective.free,
+        objective.examples.total_weight,
+    )
     lengths, directions = _directions(objective)
     loss, gradient = objective.without_penalty(point)
     # One row for each direction, and one of zeros for the residual that no weights can remove.
@@ -27,7 +31,7 @@ def condensed(objective: Objective, point: Point) -> Held:
         ones = table[:, len(free) - 1]
         normal = ones - 1
         table -= np.outer(normal, normal @ table * (2 / (normal @ normal)))
-    x = table[:, : len(free) - 1] * frame.scale + frame.centre
+    x = table[:, : len(free) - 1] * standardizer.scale + standardizer.centre
     return Held(x, table[:, len(free) :].copy(), np.full(len(x), weight / len(x)))
 
 
@@ -51,7 +55,7 @@ def _directions(objective: Objective) -> tuple[Array, Array]:
         if max(part.max() for part in doubtful) * objective.weight > 1e-26 * values[-1]:
             return singular_directions(
                 gram,
-                lambda basis: passes.curvature_in(widened(basis), None),
+                lambda basis: passes.blas.curvature_in(widened(basis), None),
                 objective.curvature.noise[free],
             )
     return np.sqrt(values[sound]), vectors[:, sound].T

@@ -6,14 +6,15 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from ..rows import Array
+from ..checks import Array
 from .algebra import WORST_CONDITION, Cholesky, Solve, inverse, pseudo_inverse, singular_directions
 from .examples import or_ones
+from .losses import weighted_hessian
 from .passes import Passes
 
 SMALL = 256  # a Hessian with no longer a side is always worth having
 LONGEST_SIDE = 5000
-MOST_CELLS = 1 << 25
+MAX_CELLS = 1 << 25
 WORST_ROUGH = 1e5
 FEW_CLASSES = 6  # with more, one product is quicker than a pass for each two
 
@@ -26,7 +27,7 @@ class Curvature:
 
     def __init__(self, passes: Passes, penalty: Array, free: Array, noise: Array) -> None:
         self.passes, self.penalty, self.free, self.noise = passes, penalty, free, noise
-        self.link, self.outputs = passes.design.link, passes.design.sizes[-1]
+        self.link, self.outputs = passes.architecture.link, passes.architecture.sizes[-1]
         self.rows, self.width = passes.examples.count, len(penalty)
         joint = self.link == "softmax" and self.outputs * self.width <= LONGEST_SIDE
         self.together = self.outputs if joint else 1
@@ -88,7 +89,7 @@ class Curvature:
         """Roughly, to build and factor it. Infinite where it is too large."""
         side, groups = (self.rows, self.outputs) if self.by_rows else (self.side, self.groups)
         groups = 1 if self.link == "identity" else groups
-        if side > LONGEST_SIDE or groups * side**2 > MOST_CELLS:
+        if side > LONGEST_SIDE or groups * side**2 > MAX_CELLS:
             return np.inf
         cells = self.rows * self.width
         if self.by_rows:
@@ -115,7 +116,9 @@ class Curvature:
         rough, self.rough = self.rough and self.earlier is None, False
         passes, weight = self.passes, self.passes.examples.total_weight
         if rough:
-            self.latest = self._matrices(lambda pair: passes.curvature_in(None, pair, np.float32))
+            self.latest = self._matrices(
+                lambda pair: passes.blas.curvature_in(None, pair, np.float32)
+            )
         else:
             self.latest = self.exact(thin)
         fixed = self.penalty + ridge
@@ -140,7 +143,7 @@ class Curvature:
         """Of the rows' loss alone, in float64."""
         if self.together <= FEW_CLASSES or thin > 1:
             return self._matrices(lambda pair: self.passes.curvature(pair, thin))
-        blocks = self.passes.softmax_curvature()
+        blocks = self.passes.blas.softmax_curvature()
         blocks *= self.free[:, None, None] * self.free
         return blocks.reshape(1, self.side, self.side)
 
@@ -191,7 +194,9 @@ class Curvature:
             )
             lengths, directions = singular_directions(
                 gram + fixed,
-                lambda basis: passes.curvature_in(basis * free, None) + basis.T @ fixed @ basis,
+                lambda basis: (
+                    passes.blas.curvature_in(basis * free, None) + basis.T @ fixed @ basis
+                ),
                 self.noise,
             )
             self._basis = free * directions.T / lengths
@@ -203,7 +208,7 @@ class Curvature:
             whole = np.kron(np.eye(count), basis)
             matrices = whole.T @ matrices @ whole
         else:
-            matrices = self._matrices(lambda pair: passes.curvature_in(basis, pair), raw=False)
+            matrices = self._matrices(lambda pair: passes.blas.curvature_in(basis, pair), raw=False)
         matrices = self._completed(matrices, basis.T @ fixed @ basis)
         solve = self._by_groups([inverse(each, True) for each in matrices], count)
         return lambda rows: solve(rows @ basis) @ basis.T
@@ -216,23 +221,29 @@ class Curvature:
             penalty *= self._least_penalty * 100 / typical  # in proportion, to keep its units
         penalty = np.maximum(penalty, self._least_penalty)
         penalty[-1] = max(penalty[-1], np.median(penalty))
-        give = self.free / penalty
-        return give, self.passes.row_products(np.sqrt(give))
+        inverse_penalty = self.free / penalty
+        return inverse_penalty, self.passes.blas.row_products(np.sqrt(inverse_penalty))
 
     def _factor_by_rows(self) -> list[Solve]:
-        (give, products), passes = self._kernel, self.passes
+        (inverse_penalty, products), passes = self._kernel, self.passes
         weights = or_ones(passes.examples.weights, self.rows)
-        z = passes.scores(*passes.layers(passes.parameters))
+        z = passes.blas.scores(*passes.parameters.layers())
 
         def woodbury(output: int) -> Solve:
-            lean = np.sqrt(weights * passes.bend(z, (output, output), weights))
-            inner = products * lean
-            inner *= lean[:, None]
+            roots = np.sqrt(weighted_hessian(self.link, z, (output, output), weights))
+            inner = products * roots
+            inner *= roots[:, None]
             inner.flat[:: self.rows + 1] += 1
             factor = Cholesky(inner)
             solve = factor if factor.blocks else pseudo_inverse(inner, True)
             return lambda g: (
-                give * (g - passes.sums((solve(passes.scores(g * give).T * lean) * lean).T))
+                inverse_penalty
+                * (
+                    g
+                    - passes.blas.sums(
+                        (solve(passes.blas.scores(g * inverse_penalty).T * roots) * roots).T
+                    )
+                )
             )
 
         return [woodbury(k) for k in range(1 if self.link == "identity" else self.outputs)]

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ..checks import distinct_names, nested_items, real_array
+from ..checks import DOUBLE, Array, distinct_names, nested_items, real_array
+from ..graph.graph import Inputs
 from ..inputs import describe, library_of, unwrapped
 from ..inputs.names import as_mapping, column_names, positions
-from ..rows import Array, Columns, Inputs, Piece, Sparse, dense
+from ..inputs.rows import Columns, Piece, Sparse, dense
 
-DOUBLE = np.dtype(np.float64)
 BLOCK_CELLS = 1 << 16
 Part = tuple[Piece, Array, Array | None]  # rows, their targets and their weights
 
@@ -220,8 +220,8 @@ class Examples:
         """A value that each column really has, near its middle."""
         places = np.arange(3) * (self.count - 1) // 2
         if self.weights is not None:
-            shares = np.cumsum(self.weights) / self.total_weight
-            places = np.searchsorted(shares, [0.1, 0.5, 0.9])
+            fractions = np.cumsum(self.weights) / self.total_weight
+            places = np.searchsorted(fractions, [0.1, 0.5, 0.9])
         rows, first = [], 0
         for piece in self.pieces:
             inside = (at - first for at in places.tolist() if 0 <= at - first < len(piece))

@@ -4,7 +4,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from ..rows import Array
+from ..checks import Array
 from .examples import Examples
 from .task import Task
 

@@ -12,24 +12,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..activations import checked_alpha
-from ..base import Model, with_history
-from ..checks import is_real, model_dtype
-from ..files import MOST_WEIGHTS
+from ..checks import Array, is_real, model_dtype
+from ..graph.graph import Inputs
+from ..graph.limits import MAX_WEIGHTS
+from ..graph.ops import OPS
 from ..inputs import is_sparse, library_of, unwrapped
-from ..models import Layer, Network, Neuron, Unit, layers_of
-from ..rows import Array, Inputs
+from ..models.activations import checked_alpha
+from ..models.layers import Layer, Network, Neuron, Unit, layers_of
+from ..models.model import Model
 from . import network, perceptron, precision, stream, targets
 from .examples import Examples, narrow_columns, read_rows
-from .passes import Design
+from .parameters import Architecture
 from .task import History, Outcome, Progress, Task
 
 LINKS = ("identity", "sigmoid", "softmax", "exp", "step")
-HIDDEN = (
-    "relu", "leaky_relu", "elu", "tanh", "sigmoid", "softplus", "silu", "gelu", "gelu_tanh",
-    "identity",
-)  # fmt: skip
-MOST_HIDDEN = 63
+HIDDEN = tuple(name for name, op in OPS.items() if op.slope)
+MAX_HIDDEN = 63
 
 
 class ConvergenceWarning(UserWarning):
@@ -98,20 +96,20 @@ def fit(
     narrow = narrow_columns(examples.pieces[0], examples.width).all() and link != "step"
     chosen = model_dtype(dtype, [start.dtype if start else np.dtype("f4" if narrow else "f8")])
     all_sizes = (examples.width, *sizes, wanted.outputs)
-    if sum(a * b for a, b in pairwise(all_sizes)) > MOST_WEIGHTS:
-        raise ValueError(f"layers of {all_sizes} pass the limit of {MOST_WEIGHTS:,} weights")
+    if sum(a * b for a, b in pairwise(all_sizes)) > MAX_WEIGHTS:
+        raise ValueError(f"layers of {all_sizes} pass the limit of {MAX_WEIGHTS:,} weights")
     alpha = units[0].alpha if units[1:] else checked_alpha(inner, None)
-    design = Design(all_sizes, link, bool(bias), inner, alpha or 0.0, chosen)
+    architecture = Architecture(all_sizes, link, bool(bias), inner, alpha or 0.0, chosen)
     most = None if epochs is None else _count(epochs, "epochs")
     with closing(Progress(progress)) as log, np.errstate(all="ignore"):
-        task = Task(examples, wanted, design, float(l2), most, seed, log, history=history)
+        task = Task(examples, wanted, architecture, float(l2), most, seed, log, history=history)
         if start is not None:
             wanted = _continue(task, start, units)
         if sizes:
             outcome = network.learn(task, schedule)
         else:
             outcome = perceptron.learn(task) if link == "step" else stream.learn(task)
-        build = partial(_model, outcome, design, examples.inputs, wanted, alpha)
+        build = partial(_model, outcome, architecture, examples.inputs, wanted, alpha)
         model, outcome = _in_dtype(build, task, outcome, is_given=dtype is not None)
         if sizes and not outcome.trouble:  # each epoch's loss was summed while the weights moved
             mean = precision.summed_loss(model, task) / examples.total_weight
@@ -125,9 +123,9 @@ def fit(
 def _in_dtype(
     build: Callable[[Any], Model], task: Task, outcome: Outcome, is_given: bool
 ) -> tuple[Model, Outcome]:
-    """The model in the design's dtype, unless that is only a default and cannot hold it."""
+    """The model in the architecture's dtype, unless that is only a default and cannot hold it."""
     double = build(np.float64)
-    if task.design.dtype == np.float64:
+    if task.architecture.dtype == np.float64:
         return double, outcome
     try:
         single = build(np.float32)
@@ -146,7 +144,7 @@ def _in_dtype(
 
 
 def _history(start: Model | None, is_linear: bool) -> History | None:
-    history = None if start is None else start._history
+    history = None if start is None else start.history
     if not isinstance(history, str):  # FORGOTTEN
         return history
     lost = (
@@ -169,12 +167,16 @@ def _count(value: Any, what: str) -> int:
 def _schedule(batch_size: Any, rate: Any, early_stopping: Any, patience: Any) -> network.Schedule:
     if rate is not None and not (is_real(rate) and 0 < rate < math.inf):
         raise ValueError(f"learning_rate must be a positive number, not {rate!r}")
-    share = 0.1 * early_stopping if isinstance(early_stopping, bool | np.bool_) else early_stopping
-    if not is_real(share) or not 0 <= share < 1:
-        raise ValueError(f"early_stopping is True or the share of rows to hold out, not {share!r}")
+    fraction = (
+        0.1 * early_stopping if isinstance(early_stopping, bool | np.bool_) else early_stopping
+    )
+    if not is_real(fraction) or not 0 <= fraction < 1:
+        raise ValueError(
+            f"early_stopping is True or the share of rows to hold out, not {fraction!r}"
+        )
     batch_size = None if batch_size is None else _count(batch_size, "batch_size")
     return network.Schedule(
-        batch_size, rate and float(rate), float(share), _count(patience, "patience")
+        batch_size, rate and float(rate), float(fraction), _count(patience, "patience")
     )
 
 
@@ -216,8 +218,8 @@ def _architecture(
         raise ValueError(f"hidden_activation cannot be {inner!r}. Use one of: {', '.join(HIDDEN)}")
     if sizes and activation == "step":
         raise ValueError("step has no gradient, so it cannot end a network. Use sigmoid")
-    if len(sizes) > MOST_HIDDEN:
-        raise ValueError(f"fit takes up to {MOST_HIDDEN} hidden layers, not {len(sizes)}")
+    if len(sizes) > MAX_HIDDEN:
+        raise ValueError(f"fit takes up to {MAX_HIDDEN} hidden layers, not {len(sizes)}")
     return activation, sizes, inner
 
 
@@ -226,7 +228,7 @@ def _known_classes(start: Model, classes: Any) -> Any:
         return targets.Unnamed(max(start.n_outputs, 2)) if classes is None else classes
     if classes is not None and tuple(classes) != start.classes:
         raise ValueError(f"start has the classes {start.classes!r:.200}. Leave classes out")
-    return start._ending.labels
+    return start.graph.classes
 
 
 def _examples(
@@ -245,7 +247,7 @@ def _examples(
     given = {"x": unwrapped(x), "y": unwrapped(y), "sample_weight": unwrapped(sample_weight)}
     _refuse_different_indexes(given)
     x, y, sample_weight = given.values()
-    inputs, pieces = read_rows(x, start._inputs if start else None)
+    inputs, pieces = read_rows(x, start.graph.inputs if start else None)
     count = sum(map(len, pieces))
     weights = targets.row_weights(sample_weight, count)
     wanted = targets.read(y, link, count, weights, classes, history and history.target_names)
@@ -271,12 +273,12 @@ def _continue(task: Task, start: Model, units: Sequence[Unit]) -> targets.Target
         )
     task.start = [np.column_stack([u.matrix, u.offsets]).astype(np.float64) for u in units]
     task.scaling = start.scaling
-    return task.targets._replace(keeps_axis=start._ending.keeps_axis)
+    return task.targets._replace(keeps_axis=start.graph.outputs["y"].keeps_axis)
 
 
 def _model(
     outcome: Outcome,
-    design: Design,
+    architecture: Architecture,
     inputs: Inputs,
     wanted: targets.Targets,
     alpha: float | None,
@@ -285,7 +287,7 @@ def _model(
     *hidden, last = outcome.layers
     options: dict[str, Any] = {"dtype": dtype}
     units: list[Unit] = [
-        Layer(layer[:, :-1], layer[:, -1], design.hidden, alpha=alpha, **options)
+        Layer(layer[:, :-1], layer[:, -1], architecture.hidden, alpha=alpha, **options)
         for layer in hidden
     ]
     naming = {"features": inputs.features, "classes": wanted.classes, "scaling": outcome.scaling}
@@ -294,10 +296,10 @@ def _model(
     options |= {} if units else naming
     model: Model
     if wanted.keeps_axis:
-        model = Layer(last[:, :-1], last[:, -1], design.link, **options)
+        model = Layer(last[:, :-1], last[:, -1], architecture.link, **options)
     else:
         weights = last[0, 0] if inputs.elementwise and not units else last[0, :-1]
-        model = Neuron(weights, last[0, -1], design.link, **options)
+        model = Neuron(weights, last[0, -1], architecture.link, **options)
     if units:
         model = Network([*units, model], **naming)
-    return with_history(model, outcome.history)
+    return model.with_history(outcome.history)

@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..rows import Array
+from ..checks import Array
 from . import extremes
 from .algebra import Solve, dot
 from .curvature import SMALL
 from .objective import Objective
 from .quasi_newton import Descent, Point
 
-MOST_PASSES = 3000
+MAX_PASSES = 3000
 # These are falls in the mean loss that the next step promises.
 NEAR = 1e-3  # the Hessian changes little from here on
 FLAT = 1e-13  # a long step that promises so little is heading for infinity
@@ -71,7 +71,7 @@ def _refuse_swamped_columns(objective: Objective, point: Point) -> None:
         nudge = np.zeros_like(point.parameters)
         nudge[output, column] = sign * 1e-3 / spread.typical[column]
         nudge[output, -1] = -nudge[output, column] * spread.centre[column] * objective.free[-1]
-        nudged = objective.at(point.parameters + objective.frame.standardised(nudge))
+        nudged = objective.at(point.parameters + objective.standardizer.standardised(nudge))
         if nudged.loss < point.loss - 1e-8 * objective.weight:
             extremes.refuse_furthest(examples, column, task.examples.count)
 
@@ -82,7 +82,7 @@ def _begin(objective: Objective, warm: bool) -> Descent:
     diagonal = objective.balanced(curvature.diagonal(objective.level()))
     thin = objective.examples.count // max(8000, 500 * curvature.side)
     if warm:
-        given = objective.frame.standardised(task.first_layer()) * objective.free
+        given = objective.standardizer.standardised(task.first_layer()) * objective.free
         given -= given.mean(axis=0) * (objective.link == "softmax")
         points = [objective.at(objective.resting), objective.at(given)]
         return objective.descent(min(points, key=lambda point: point.loss), diagonal)
@@ -121,7 +121,7 @@ def _descend(objective: Objective, warm: bool) -> tuple[Array, str | None, Desce
     costly = not squares and objective.pass_nanoseconds() > 2.5e6
     first_loss = descent.point.loss
     promises: list[float] = []  # since the last Hessian
-    for _ in range(task.epochs or MOST_PASSES):
+    for _ in range(task.epochs or MAX_PASSES):
         point = descent.point
         task.progress.record(point.loss / objective.weight, task.epochs)
         if may_separate and not point.errors:
@@ -183,5 +183,5 @@ def _is_long(step: Array, objective: Objective) -> bool:
         return bool(never and np.abs(step[:, -1]).max() > 0.2)
     if np.abs(step).max() < 1e-4:
         return False
-    change, weights = np.abs(objective.passes.scores(step)), objective.examples.weights
+    change, weights = np.abs(objective.passes.blas.scores(step)), objective.examples.weights
     return bool((change if weights is None else change[weights > 0]).max() > 0.2)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..rows import Array
+from ..checks import Array
 
 
 class Spread(NamedTuple):
@@ -17,6 +17,11 @@ class Spread(NamedTuple):
     reach: Array  # the largest distance
 
 
+def binary_exponents(sizes: Array) -> Array:
+    exponents: Array = np.frexp(sizes)[1] - (sizes > 0)
+    return exponents
+
+
 class Moments(NamedTuple):
     """Of each input, over rows of this total weight."""
 
@@ -27,19 +32,21 @@ class Moments(NamedTuple):
 
     def pooled(self, other: "Moments") -> "Moments":
         weight = self.weight + other.weight
-        share, gap = other.weight / weight, other.mean - self.mean
-        variance = (1 - share) * (self.variance + share * gap**2) + share * other.variance
+        fraction, gap = other.weight / weight, other.mean - self.mean
+        variance = (1 - fraction) * (self.variance + fraction * gap**2) + fraction * other.variance
         reach = np.maximum(np.maximum(self.reach, other.reach), abs(gap))
-        return Moments(weight, self.mean + share * gap, variance, reach)
+        return Moments(weight, self.mean + fraction * gap, variance, reach)
 
-    def frame(self, centred: Any, resolution: Array | float = 0.0) -> "Frame":
+    def standardizer(self, centred: Any, resolution: Array | float = 0.0) -> "Standardizer":
         """A centred input that varies by no more than its `resolution` counts as constant."""
         spread = np.sqrt(self.variance)
         varying = np.where(spread > resolution * np.abs(self.mean), spread, 0)
-        return Frame(self.mean * centred, np.where(centred, varying, np.hypot(spread, self.mean)))
+        return Standardizer(
+            self.mean * centred, np.where(centred, varying, np.hypot(spread, self.mean))
+        )
 
 
-class Frame(NamedTuple):
+class Standardizer(NamedTuple):
     """Standardised inputs, (x - centre) / scale. A scale of 0 makes its input 0.
 
     A layer is shaped (outputs, inputs + 1) here, with the bias last.
@@ -53,19 +60,28 @@ class Frame(NamedTuple):
         gain: Array = 1 / np.where(self.scale, self.scale, np.inf)
         return gain
 
+    def rows(self, x: Array, out: Array | None = None) -> Array:
+        """The rows as (inputs, 1)."""
+        rows = np.empty((len(x), x.shape[1] + 1)) if out is None else out
+        np.multiply(x - self.centre, self.gain, out=rows[:, :-1], casting="same_kind")
+        rows[:, -1] = 1
+        return rows
+
     def standardised(self, layer: Array) -> Array:
         weights = layer[:, :-1]
         return np.column_stack([weights * self.scale, layer[:, -1] + weights @ self.centre])
 
-    def without_zeros(self) -> "Frame":
+    def without_zeros(self) -> "Standardizer":
         """For solvers that must keep a constant input's weight, since it may vary later."""
-        return Frame(self.centre, np.where(self.scale, self.scale, np.maximum(abs(self.centre), 1)))
+        return Standardizer(
+            self.centre, np.where(self.scale, self.scale, np.maximum(abs(self.centre), 1))
+        )
 
     def original(self, layer: Array) -> Array:
         weights = layer[:, :-1] * self.gain
         return np.column_stack([weights, layer[:, -1] - weights @ self.centre])
 
-    def from_frame(self, other: "Frame", rows: Array) -> Array:
-        """Rows of (inputs, 1) standardised in the other frame, as they are in this one."""
+    def converted(self, other: "Standardizer", rows: Array) -> Array:
+        """Rows of (inputs, 1) standardised in the other standardizer, as they are in this one."""
         inputs = rows[..., :-1] * other.scale + rows[..., -1:] * (other.centre - self.centre)
         return np.concatenate([inputs * self.gain, rows[..., -1:]], axis=-1)

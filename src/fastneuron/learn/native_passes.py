@@ -1,50 +1,58 @@
-"""The passes of `passes.py` on the kernels."""
+"""The passes that the kernels make. `reference_passes.py` defines them."""
 
 from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
-from .. import backend
-from ..native.learner import Learner
-from ..native.packing import aligned_zeros, padded
-from ..rows import Array, Sparse
-from .examples import Part
-from .passes import MARGIN, Adam, Passes
+from ..checks import Array
+from ..inputs.rows import Sparse
+from ..runtime import backend
+from ..runtime.learner import Learner
+from ..runtime.packing import aligned_zeros, padded
+from .examples import Examples, Part
+from .moments import Standardizer
+from .parameters import MARGIN, Adam, Architecture, Parameters
 
-WIDEST_GRAM = 256  # BLAS is as fast beyond this
 TILE_BYTES = 24 << 10  # of inputs, so that a tile stays in the first-level cache
 SPAN_ROWS = 384
 LONGEST_CALL = 5e7  # nanoseconds of estimated work between looks for Ctrl-C
 # Rows are summed in a fixed number of parts, so that the thread count changes no result.
-MOST_PARTS = 32
+MAX_PARTS = 32
 PARTS_BYTES = 8 << 20
 
 
-class NativePasses(Passes):
-    def zeros(self, size: int) -> Array:
-        return aligned_zeros((size,), self.design.dtype)
+class NativePasses:
+    def __init__(
+        self,
+        examples: Examples,
+        standardizer: Standardizer,
+        architecture: Architecture,
+        parameters: Parameters,
+    ) -> None:
+        self.examples, self.architecture, self.parameters = examples, architecture, parameters
+        self.centre, self.gain = standardizer.centre, standardizer.gain
 
     def _learner(self, link: str, tile_rows: int, alpha: float = 0.0) -> Learner:
-        design = self.design
+        architecture = self.architecture
         return Learner(
-            backend.entry_points(backend.current, design.dtype),
-            self.shapes,
-            self.parameters,
-            padded(self.centre.astype(design.dtype)),
-            padded(self.gain.astype(design.dtype)),
+            backend.kernels(backend.current, architecture.dtype),
+            self.parameters.views(),
+            self.parameters.vector,
+            padded(self.centre.astype(architecture.dtype)),
+            padded(self.gain.astype(architecture.dtype)),
             link=link,
-            hidden=design.hidden,
+            hidden=architecture.hidden,
             alpha=alpha,
-            has_bias=design.has_bias,
+            has_bias=architecture.has_bias,
             target_width=self.examples.targets.shape[1],
             tile_rows=tile_rows,
         )
 
     @cached_property
     def _tile_rows(self) -> int:
-        row_bytes = self.examples.width * self.design.dtype.itemsize
-        if len(self.shapes) > 1 or self.design.sizes[-1] > 2:
+        row_bytes = self.examples.width * self.architecture.dtype.itemsize
+        if len(self.architecture.sizes) > 2 or self.architecture.sizes[-1] > 2:
             return 48 if row_bytes < 40_000 else 12
         return (
             96 if row_bytes * 96 <= TILE_BYTES else 48 if row_bytes * 48 <= 16 * TILE_BYTES else 8
@@ -52,11 +60,11 @@ class NativePasses(Passes):
 
     @cached_property
     def _own(self) -> Learner:
-        return self._learner(self.design.link, self._tile_rows, self.design.alpha)
+        return self._learner(self.architecture.link, self._tile_rows, self.architecture.alpha)
 
     @cached_property
     def _parts(self) -> list[Part]:
-        dtype = self.design.dtype
+        dtype = self.architecture.dtype
         return [
             (
                 piece,
@@ -81,9 +89,11 @@ class NativePasses(Passes):
         count, duration = self.examples.count // thin, self.examples.count / thin * row_time
         # Clearing and adding up a part must cost little beside filling it.
         parts = min(
-            MOST_PARTS, PARTS_BYTES // (8 * size), count // span_rows, duration // (8 * size)
+            MAX_PARTS, PARTS_BYTES // (8 * size), count // span_rows, duration // (8 * size)
         )
-        totals = aligned_zeros((max(2, int(parts)), size + -size % self.strip), self.design.dtype)
+        totals = aligned_zeros(
+            (max(2, int(parts)), self.parameters.padded(size)), self.architecture.dtype
+        )
         in_call = max(len(totals), int(LONGEST_CALL / row_time / span_rows))
         for part in self._parts:
             starts = np.arange(0, len(part[0]), span_rows * thin, dtype=np.int64)
@@ -95,36 +105,31 @@ class NativePasses(Passes):
         return totals
 
     @property
-    def _row_step(self) -> int:
-        width = self.examples.width + 1
-        return width + -width % self.strip
+    def _row_stride(self) -> int:
+        return self.parameters.padded(self.examples.width + 1)
 
     def spread(self) -> Array:
-        if self.examples.is_sparse:
-            return super().spread()
         width = self.examples.width
-        totals = self._totals("spread", 5 * self._row_step, width).reshape(-1, 5, self._row_step)
+        totals = self._totals("spread", 5 * self._row_stride, width).reshape(
+            -1, 5, self._row_stride
+        )
         return np.vstack([totals[:, :4, :width].sum(axis=0), totals[:, 4, :width].max(axis=0)])
 
-    def gradient(self, thin: int = 1) -> tuple[list[Array], float, float]:
-        if self.multiplies_directly:
-            return super().gradient()
-        size = len(self.parameters)
+    def gradient(self, thin: int) -> tuple[list[Array], float, float]:
+        size = self.parameters.size
         total = self._totals("gradient", size + 2, 2 * size, thin).sum(axis=0) * thin
-        return self.layers(total), float(total[size]), float(total[size + 1])
+        return self.parameters.layers(total), float(total[size]), float(total[size + 1])
 
-    def curvature(self, pair: tuple[int, int] | None, thin: int = 1) -> Array:
-        size, step = self.examples.width + 1, self._row_step
-        if size > WIDEST_GRAM:
-            return super().curvature(pair)
-        totals = self._totals("curvature", size * step, size * size // 2, thin, pair)
-        upper = np.triu(totals.sum(axis=0).reshape(size, step)[:, :size]) * thin
+    def curvature(self, pair: tuple[int, int] | None, thin: int) -> Array:
+        size, stride = self.examples.width + 1, self._row_stride
+        totals = self._totals("curvature", size * stride, size * size // 2, thin, pair)
+        upper = np.triu(totals.sum(axis=0).reshape(size, stride)[:, :size]) * thin
         both: Array = upper + upper.T
         np.fill_diagonal(both, upper.diagonal())
         return both
 
     def descend(self, order: Array, adam: Adam, rate: float) -> tuple[float, float]:
-        batch_time = len(self.parameters) * (adam.batch_rows / 10 + 1)
+        batch_time = self.parameters.size * (adam.batch_rows / 10 + 1)
         step = adam.batch_rows * (1 + int(LONGEST_CALL / batch_time))
         return _in_steps(
             lambda rows: self._own.descend(self._parts[0], rows, adam, rate), order, step
@@ -133,7 +138,7 @@ class NativePasses(Passes):
     def correct(self, first_rows: Array, run: int) -> tuple[float, float]:
         learner, part = self._learner("step", run, MARGIN), self._scaled_part
         row_work = part[0].values.size // len(part[0]) if isinstance(part[0], Sparse) else 0
-        run_time = run * ((row_work or self.examples.width) + 20) * self.design.sizes[-1]
+        run_time = run * ((row_work or self.examples.width) + 20) * self.architecture.sizes[-1]
         step = 1 + int(LONGEST_CALL / run_time)
         return _in_steps(lambda rows: learner.correct(part, rows), first_rows, step)
 

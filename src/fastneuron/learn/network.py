@@ -6,16 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..rows import Array
-from ..scaling import Scaling
+from ..checks import Array
+from ..graph.scaling import Scaling
 from . import extremes
 from .examples import Examples
-from .moments import Frame, Moments
-from .passes import Adam
-from .task import Outcome, Task, passes_for
+from .moments import Moments, Standardizer
+from .parameters import Adam
+from .passes import Passes
+from .task import Outcome, Task
 
 RATE_CUTS = 2  # a plateau divides the learning rate by 4, and the one after these ends the fit
-LEAST_PATIENCE = 150  # steps
+MIN_PATIENCE = 150  # steps
 SOLVED = 0.01  # a standardised loss that no fresh start needs to beat
 RESTART_WORK = 3e8  # nanoseconds, estimated
 LEARNT = 0.999  # of the best constant's loss
@@ -28,7 +29,7 @@ NOTHING_LEARNT = (
 class Schedule(NamedTuple):
     batch_size: int | None
     learning_rate: float | None
-    held_out: float  # the share of rows kept for early stopping
+    held_out: float  # the fraction of rows kept for early stopping
     patience: int
 
 
@@ -56,7 +57,7 @@ def learn(task: Task, schedule: Schedule) -> Outcome:
     best = trainer.attempt()
     # A very small network can be stuck by an unlucky start, and is cheap to start again.
     spent = cost = best.adam.steps * trainer.step_nanoseconds
-    may_restart = not (task.start or schedule.held_out) and len(trainer.passes.parameters) <= 1024
+    may_restart = not (task.start or schedule.held_out) and trainer.passes.parameters.size <= 1024
     may_restart &= best.trouble in (None, NOTHING_LEARNT)
     while may_restart and best.loss > SOLVED and spent + cost < RESTART_WORK:
         other = trainer.attempt()
@@ -64,12 +65,14 @@ def learn(task: Task, schedule: Schedule) -> Outcome:
         if not other.trouble and (best.trouble or other.loss < 0.9 * best.loss):
             best = other
     task.progress.losses = best.losses
-    layers = [layer.astype(np.float64) for layer in trainer.passes.layers(best.parameters)]
+    layers = [
+        layer.astype(np.float64) for layer in trainer.passes.parameters.layers(best.parameters)
+    ]
     layers[-1] *= trainer.targets.scale[:, None]
     layers[-1][:, -1] += trainer.targets.centre
     adam = best.adam
     history = task.with_state(Momentum(trainer.target_moments, adam.mean, adam.square, adam.steps))
-    trainer.passes.parameters[:] = best.parameters
+    trainer.passes.parameters.vector[:] = best.parameters
     reported = tuple(best.validation_losses), trainer.penalty() * trainer.shown
     return Outcome(layers, best.trouble, history, trainer.scaling, *reported)
 
@@ -80,7 +83,7 @@ def _input_scaling(task: Task) -> Scaling | None:
         return task.scaling
     # Centring makes sparse rows dense, so it is kept for inputs that could not be learned without.
     far = moments.mean**2 > 4 * moments.variance if task.examples.is_sparse else np.True_
-    centre, scale = moments.frame(far & task.design.has_bias, task.resolution)
+    centre, scale = moments.standardizer(far & task.architecture.has_bias, task.resolution)
     # An input that is rarely used would otherwise be huge whenever it is.
     scale = np.maximum(scale, np.sqrt(scale * moments.reach) / 2)
     if not task.history:  # a few far values would otherwise squeeze the rest together
@@ -88,12 +91,12 @@ def _input_scaling(task: Task) -> Scaling | None:
         capped = np.minimum(scale, np.maximum(4 * typical, reach / 50))
         scale = np.where(reach > 60 * typical, capped, scale)
     # Training subtracts the mean in the model's dtype, so the model must subtract the same.
-    return Scaling(*Frame(centre.astype(task.design.dtype), scale).without_zeros())
+    return Scaling(*Standardizer(centre.astype(task.architecture.dtype), scale).without_zeros())
 
 
 def _target_moments(task: Task) -> Moments:
     examples, mean = task.examples, task.target_mean
-    if task.design.link != "identity":
+    if task.architecture.link != "identity":
         return Moments(1, mean * 0, mean * 0 + 1, mean * 0)
     variance = np.average((examples.targets - mean) ** 2, axis=0, weights=examples.weights)
     own = Moments(examples.total_weight, mean, variance, mean * 0)
@@ -104,10 +107,12 @@ class Trainer:
     def __init__(self, task: Task, schedule: Schedule) -> None:
         self.task, self.schedule = task, schedule
         self.scaling, self.target_moments = _input_scaling(task), _target_moments(task)
-        self.targets = self.target_moments.frame(task.design.has_bias, 1e-14).without_zeros()
+        self.targets = self.target_moments.standardizer(
+            task.architecture.has_bias, 1e-14
+        ).without_zeros()
         examples = task.examples.in_one_piece(by_rows=True)
         values, weights = examples.targets, examples.weights
-        if task.design.link == "identity":
+        if task.architecture.link == "identity":
             values = (values - self.targets.centre) / self.targets.scale
         self.rows = np.arange(examples.count, dtype=np.int64)
         self.held = self.rows[:0]
@@ -125,23 +130,23 @@ class Trainer:
         )
         self.decay = task.l2 / (self.weight * mean_weight)
         scaling = self.scaling or Scaling().widened(examples.width)
-        self.passes = passes_for(
+        self.passes = Passes(
             Examples(examples.inputs, examples.pieces, values, weights),
-            Frame(scaling.mean, scaling.scale),
-            task.design,
+            Standardizer(scaling.mean, scaling.scale),
+            task.architecture,
         )
         self.batch_rows = min(
             schedule.batch_size or min(max(len(self.rows) // 64, 32), 256), len(self.rows)
         )
         self.epoch_steps = math.ceil(len(self.rows) / self.batch_rows)
-        work = len(self.passes.parameters) * (self.batch_rows / 10 + 1)
+        work = self.passes.parameters.size * (self.batch_rows / 10 + 1)
         self.step_nanoseconds = 1000 + work + 8000 / self.epoch_steps
         self.floor, self.unit = self._loss_range()
         self.shown = float(np.mean(self.targets.scale**2))  # losses are reported in y's own units
 
     def _loss_range(self) -> tuple[float, float]:
         """The mean loss of a perfect model, and the size of an ordinary one's excess over it."""
-        if self.task.design.link != "exp":
+        if self.task.architecture.link != "exp":
             return 0.0, 1.0
         y, weights = self.task.examples.targets, self.task.examples.weights
         perfect = np.average((y - y * np.log(np.where(y > 0, y, 1))).sum(axis=1), weights=weights)
@@ -154,25 +159,31 @@ class Trainer:
         if task.start and task.start[0][:, :-1].any():  # one row teaches a network nothing
             first, *middle, last = (layer.copy() for layer in task.start)
             if self.scaling and self.scaling is not task.scaling:  # it follows the stream
-                first = Frame(self.scaling.mean, self.scaling.scale).standardised(
+                first = Standardizer(self.scaling.mean, self.scaling.scale).standardised(
                     task.first_layer()
                 )
             last[:, -1] -= targets.centre
             return [first, *middle, last / targets.scale[:, None]]
         layers = []
-        for inputs, outputs in pairwise(task.design.sizes):
+        for inputs, outputs in pairwise(task.architecture.sizes):
             bound = math.sqrt(6 / (inputs + outputs))
             layers.append(task.rng.uniform(-bound, bound, (outputs, inputs + 1)))
-            layers[-1][:, -1] *= task.design.has_bias
+            layers[-1][:, -1] *= task.architecture.has_bias
         layers[-1][:, -1] = task.resting_bias(task.target_mean) - targets.centre
         # An input that never varies teaches nothing, so it must do nothing.
-        layers[0][:, :-1] *= task.moments.frame(task.design.has_bias, task.resolution).scale > 0
+        layers[0][:, :-1] *= (
+            task.moments.standardizer(task.architecture.has_bias, task.resolution).scale > 0
+        )
         return layers
 
     def _fresh_adam(self) -> Adam:
-        size, history = len(self.passes.parameters), self.task.history
+        history = self.task.history
         adam = Adam(
-            self.passes.zeros(size), self.passes.zeros(size), 0, self.decay, self.batch_rows
+            self.passes.parameters.zeros(),
+            self.passes.parameters.zeros(),
+            0,
+            self.decay,
+            self.batch_rows,
         )
         if history and history.state.mean.dtype == adam.mean.dtype:
             _, mean, square, steps = history.state
@@ -182,15 +193,15 @@ class Trainer:
 
     def attempt(self) -> Attempt:
         task, passes, schedule = self.task, self.passes, self.schedule
-        passes.load(*self._first_layers())
+        passes.parameters.load(*self._first_layers())
         adam, order = self._fresh_adam(), self.rows.copy()
         rate = schedule.learning_rate or (0.003 if self.epoch_steps > 4 else 0.01)
         epochs = task.epochs or max(1000, 20_000 // self.epoch_steps)
         pace = min(rate / 0.001, 1)  # less is expected of a slow learner
-        patience = max(schedule.patience, math.ceil(LEAST_PATIENCE / self.epoch_steps))
+        patience = max(schedule.patience, math.ceil(MIN_PATIENCE / self.epoch_steps))
         losses = task.progress.losses = []
         held_losses: list[float] = []
-        kept, least, mark, waited, cuts = passes.parameters.copy(), np.inf, np.inf, 0, 0
+        kept, least, mark, waited, cuts = passes.parameters.vector.copy(), np.inf, np.inf, 0, 0
         trouble: str | None = (
             f"the loss was still falling after {epochs} epochs. Raise epochs, "
             "or continue with start=fit.model"
@@ -198,7 +209,7 @@ class Trainer:
         for _ in range(epochs):
             task.rng.shuffle(order)
             loss = passes.descend(order, adam, rate)[0] / self.weight + self.penalty()
-            if not (math.isfinite(loss) and np.isfinite(passes.parameters).all()):
+            if not (math.isfinite(loss) and np.isfinite(passes.parameters.vector).all()):
                 trouble = f"the loss overflowed. Pass a learning_rate below {rate:g}"
                 break
             task.progress.record(loss * self.shown, task.epochs)
@@ -207,7 +218,7 @@ class Trainer:
                 held_losses.append(loss * self.shown)
             loss = (loss - self.floor) / self.unit
             if loss < least or not len(self.held):
-                kept[:], least = passes.parameters, loss
+                kept[:], least = passes.parameters.vector, loss
             waited += 1
             if loss < mark - (0.002 * abs(mark) + 1e-4) * pace or mark == np.inf:
                 mark, waited = loss, 0
@@ -217,7 +228,7 @@ class Trainer:
             elif waited >= patience:
                 rate, cuts, waited = rate / 4, cuts + 1, 0
         if not trouble:
-            self.passes.parameters[:] = kept
+            self.passes.parameters.vector[:] = kept
             if self._excess_loss(adam) > LEARNT * (constant := self._resting_loss(adam)):
                 trouble = NOTHING_LEARNT if constant > 1e-12 else None
         return Attempt(least, kept, adam, trouble, losses, held_losses)
@@ -227,14 +238,14 @@ class Trainer:
         return float(mean - self.floor) / self.unit
 
     def _resting_loss(self, adam: Adam) -> float:
-        *hidden, last = (layer * 0 for layer in self.passes.layers(self.passes.parameters))
+        *hidden, last = (layer * 0 for layer in self.passes.parameters.layers())
         bias = self.task.resting_bias(self.task.target_mean)
         last[:, -1] = (bias - self.targets.centre) / self.targets.scale
-        self.passes.load(*hidden, last)
+        self.passes.parameters.load(*hidden, last)
         return self._excess_loss(adam)
 
     def penalty(self) -> float:
         if not self.decay:
             return 0.0
-        weights = (weights for weights, _ in self.passes.views(self.passes.parameters))
+        weights = (weights for weights, _ in self.passes.parameters.views())
         return self.decay / 2 * sum(float(np.einsum("ij,ij->", w, w)) for w in weights)

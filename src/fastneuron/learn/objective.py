@@ -6,24 +6,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import backend
-from ..rows import Array
-from ..steps import Apply, Dense, Prepare, Step
+from ..checks import DOUBLE, Array
+from ..graph.node import input_of
+from ..runtime import backend
 from .algebra import Solve, dot
 from .curvature import Curvature
-from .examples import DOUBLE, Examples
-from .moments import Frame
+from .examples import Examples
+from .losses import weighted_hessian
+from .moments import Standardizer
+from .passes import Passes
 from .quasi_newton import Descent, Point
-from .task import Task, passes_for
+from .task import Task
 
 
 class Quadratic(NamedTuple):
     """The loss of rows that are no longer held, around the weights that they led to."""
 
-    frame: Frame
+    standardizer: Standardizer
     layer: Array  # in the inputs' own units
     loss: float
-    gradient: Array  # this and the Hessian are in the frame
+    gradient: Array  # this and the Hessian are in the standardizer
     hessian: Array
 
 
@@ -31,41 +33,45 @@ class Objective:
     """Over the examples, which may be more than the task's own, and a summary of earlier rows."""
 
     def __init__(self, task: Task, examples: Examples, past: Quadratic | None = None) -> None:
-        self.task, self.link, self.weight = task, task.design.link, task.moments.weight
-        centre, scale = task.moments.frame(task.design.has_bias, task.resolution)
+        self.task, self.link, self.weight = task, task.architecture.link, task.moments.weight
+        centre, scale = task.moments.standardizer(task.architecture.has_bias, task.resolution)
         # Counting the penalty in an input's scale keeps the Hessian's diagonal even.
         scale = np.where(scale, np.hypot(scale, (task.l2 / self.weight) ** 0.5), 0)
-        self.frame = frame = Frame(centre, scale)
-        self.free = np.append(frame.scale > 0, task.design.has_bias)
+        self.standardizer = standardizer = Standardizer(centre, scale)
+        self.free = np.append(standardizer.scale > 0, task.architecture.has_bias)
         # A penalty holds the other parameters at 0, and keeps the Hessian regular.
-        self.penalty = np.where(self.free, np.append(task.l2 * frame.gain**2, 0), self.weight)
+        self.penalty = np.where(
+            self.free, np.append(task.l2 * standardizer.gain**2, 0), self.weight
+        )
         self.resting = np.zeros((task.targets.outputs, len(self.free)))
         self.resting[:, -1] = task.resting_bias(task.pooled_target_mean)
         self._use(examples, past)
 
     def _use(self, examples: Examples, past: Quadratic | None) -> None:
-        task, frame = self.task, self.frame
+        task, standardizer = self.task, self.standardizer
         self.examples, self.past = examples, past
-        self.passes = passes_for(examples, frame, task.design._replace(dtype=DOUBLE))
-        noise = np.append(task.resolution * np.hypot(frame.centre * frame.gain, 1), 0)
+        self.passes = Passes(examples, standardizer, task.architecture._replace(dtype=DOUBLE))
+        noise = np.append(task.resolution * np.hypot(standardizer.centre * standardizer.gain, 1), 0)
         self.curvature = Curvature(self.passes, self.penalty, self.free, noise * self.weight**0.5)
         if past:
-            self.anchor = frame.standardised(past.layer) * self.free
-            self.past_gradient = frame.from_frame(past.frame, past.gradient)
+            self.anchor = standardizer.standardised(past.layer) * self.free
+            self.past_gradient = standardizer.converted(past.standardizer, past.gradient)
             matrices = past.hessian
             for _ in range(2):
-                rows = frame.from_frame(past.frame, matrices.reshape(-1, len(self.free)))
+                rows = standardizer.converted(
+                    past.standardizer, matrices.reshape(-1, len(self.free))
+                )
                 matrices = (rows * self.free).reshape(matrices.shape).transpose(0, 2, 1)
             self.curvature.earlier = matrices
 
     def over(self, examples: Examples) -> "Objective":
-        """In the same frame, over these rows alone."""
+        """In the same standardizer, over these rows alone."""
         other = copy.copy(self)
         other._use(examples, None)
         return other
 
     def at(self, parameters: Array, thin: int = 1, ridge: float = 0.0) -> Point:
-        self.passes.load(parameters)
+        self.passes.parameters.load(parameters)
         [gradient], loss, errors = self.passes.gradient(thin)
         pull = self.penalty * parameters
         gradient += pull
@@ -88,22 +94,23 @@ class Objective:
 
     def hessian(self, parameters: Array) -> Array:
         """Without the penalty, shaped (groups, side, side)."""
-        self.passes.load(parameters)
+        self.passes.parameters.load(parameters)
         own, earlier = self.curvature.exact(), self.curvature.earlier
         return own if earlier is None else own + earlier
 
     def squared_scores(self, layers: Array) -> Iterator[Array]:
         """Each row's z² through these standardised layers, added up, a block of rows at a time."""
-        (count, outputs, _), centre = layers.shape, self.frame.centre
-        layer, steps = layers.reshape(count * outputs, -1), list[Step]()
+        (count, outputs, _), centre = layers.shape, self.standardizer.centre
+        layer, x = layers.reshape(count * outputs, -1), input_of(len(centre))
         if self.examples.is_sparse:
-            layer = self.frame.original(layer)
+            layer = self.standardizer.original(layer)
         else:
-            layer = layer * np.append(self.frame.gain, 1)
-            steps.append(Prepare.centring(centre))
-        total = Dense(np.tile(np.eye(outputs), count), np.zeros(outputs))
-        steps += [Dense(layer[:, :-1], layer[:, -1]), Apply("square"), total]
-        program = backend.build(backend.current, steps, DOUBLE)
+            layer = layer * np.append(self.standardizer.gain, 1)
+            x = x - centre
+        squares = x.dense(layer[:, :-1], layer[:, -1]).then("square")
+        program = backend.build(
+            backend.current, squares.dense(np.tile(np.eye(outputs), count)), DOUBLE
+        )
         for piece, _, _ in self.examples.parts(1 + (1 << 17) // outputs):
             program.run(piece, result := np.empty((len(piece), outputs)))
             yield result
@@ -114,11 +121,11 @@ class Objective:
     def level(self) -> Array:
         """Each output's summed second derivative while the weights are 0."""
         z, one = self.resting[:, -1][None], np.ones(1)
-        bends = [self.passes.bend(z, (k, k), one)[0] for k in range(z.shape[1])]
-        return np.array([bend * self.examples.total_weight for bend in bends])
+        each = [weighted_hessian(self.link, z, (k, k), one)[0] for k in range(z.shape[1])]
+        return np.array([value * self.examples.total_weight for value in each])
 
     def factor(self, parameters: Array, thin: int = 1, ridge: float = 0.0) -> Solve:
-        self.passes.load(parameters)
+        self.passes.parameters.load(parameters)
         return self.balanced(self.curvature.factor(thin, ridge))
 
     def balanced(self, solve: Solve) -> Solve:

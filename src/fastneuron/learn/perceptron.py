@@ -7,7 +7,8 @@ import numpy as np
 from . import extremes, linear
 from .examples import Examples
 from .objective import Objective
-from .task import Outcome, Progress, Task, passes_for
+from .passes import Passes
+from .task import Outcome, Progress, Task
 
 DEFAULT_EPOCHS = 100
 RUN = 16  # rows of a large table are shuffled in runs, since single ones would miss the cache
@@ -20,37 +21,41 @@ def learn(task: Task) -> Outcome:
         weights = weights / weights[weights > 0].mean()
         examples = Examples(examples.inputs, examples.pieces, examples.targets, weights)
     # Centring must not fill in sparse rows.
-    centred = task.design.has_bias & (examples.offset != 0 if examples.is_sparse else np.True_)
-    frame = task.moments.frame(centred, task.resolution).without_zeros()
-    passes = passes_for(examples, frame, task.design._replace(dtype=np.dtype(float)))
+    centred = task.architecture.has_bias & (
+        examples.offset != 0 if examples.is_sparse else np.True_
+    )
+    standardizer = task.moments.standardizer(centred, task.resolution).without_zeros()
+    passes = Passes(examples, standardizer, task.architecture._replace(dtype=np.dtype(float)))
     if task.start:
-        passes.load(frame.standardised(task.first_layer()))
+        passes.parameters.load(standardizer.standardised(task.first_layer()))
     run = RUN if examples.count >= 256 * RUN else 1
     firsts = np.arange(0, examples.count, run, dtype=np.int64)
     epochs, seen = task.epochs or DEFAULT_EPOCHS, task.with_state(None)
-    average = np.zeros_like(passes.parameters)
+    average = np.zeros_like(passes.parameters.vector)
     for epoch in range(1, epochs + 1):
         wrong_weight, mistakes = passes.correct(task.rng.permutation(firsts), run)
         task.progress.record(wrong_weight / examples.total_weight, epochs)
         if not mistakes:
-            return Outcome([frame.original(*passes.layers(passes.parameters))], None, seen)
+            return Outcome([standardizer.original(*passes.parameters.layers())], None, seen)
         # Where the weights never settle, their average is a better model than the last of them.
-        average += (passes.parameters - average) * (2 / (epoch + 1))
+        average += (passes.parameters.vector - average) * (2 / (epoch + 1))
     trouble = (
         f"the perceptron still made mistakes in epoch {epochs}, so the classes may not be linearly "
         f"separable. Raise epochs, or leave it out to settle the question. {REMEDY}"
     )
     if task.epochs is None:
         # A narrow gap can take the rule millions of epochs. The likelihood finds any gap quickly.
-        design = task.design._replace(link="softmax" if outputs > 1 else "sigmoid")
-        fresh = replace(task, design=design, progress=Progress(False), start=[], history=None)
+        architecture = task.architecture._replace(link="softmax" if outputs > 1 else "sigmoid")
+        fresh = replace(
+            task, architecture=architecture, progress=Progress(False), start=[], history=None
+        )
         extremes.refuse_extreme_cells(fresh, fresh.examples, extremes.LINEAR_GAP)
         objective = Objective(fresh, fresh.examples)
         outcome = linear.minimise(objective)
         if outcome.trouble == linear.SEPARABLE:
             task.progress.record(0.0)
-            return Outcome([objective.frame.original(outcome.parameters)], None, seen)
+            return Outcome([objective.standardizer.original(outcome.parameters)], None, seen)
         trouble = (
             f"the classes are not linearly separable, so no perceptron is always right. {REMEDY}"
         )
-    return Outcome([frame.original(*passes.layers(average))], trouble, seen)
+    return Outcome([standardizer.original(*passes.parameters.layers(average))], trouble, seen)

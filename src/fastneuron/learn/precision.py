@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from ..base import Model
-from ..rows import Array
-from .passes import loss_and_slopes
+from ..checks import Array
+from ..models.model import Model
+from .losses import loss_and_slopes
 from .task import Task
 
 SAMPLE_CELLS, SAMPLE_ROWS = 1 << 16, 256
 
 
 def _scores(model: Model, x: Array) -> Array:
-    z: Array = model.preactivation(x[:, 0] if model._inputs.elementwise else x)
+    z: Array = model.preactivation(x[:, 0] if model.graph.inputs.elementwise else x)
     return z.reshape(len(x), -1).astype(np.float64)
 
 
@@ -24,19 +24,19 @@ def holds(single: Model, double: Model, task: Task) -> bool:
     x = x.toarray() if examples.is_sparse else x
     exact = _scores(double, x)
     error = np.sqrt(np.mean((_scores(single, x) - exact) ** 2, axis=0))
-    if task.design.link != "identity":
-        fits = task.design.link != "exp" or exact.max() < np.log(np.finfo(np.float32).max)
+    if task.architecture.link != "identity":
+        fits = task.architecture.link != "exp" or exact.max() < np.log(np.finfo(np.float32).max)
         return bool(fits and (error <= 1e-4 + 1e-5 * exact.std(axis=0)).all())
     residual = np.sqrt(np.mean((exact - targets) ** 2, axis=0))
     spread = targets.std(axis=0)
     spread = np.where(spread > 0, spread, np.abs(targets[0]))
     # A network has no exact optimum to keep.
-    of_residual, of_spread = (0.1, 2e-3) if task.design.sizes[2:] else (3e-3, 1e-5)
+    of_residual, of_spread = (0.1, 2e-3) if task.architecture.sizes[2:] else (3e-3, 1e-5)
     return bool((error <= np.maximum(of_residual * residual, of_spread * spread)).all())
 
 
 def summed_loss(model: Model, task: Task) -> float:
     """Of the model as it scores, over the task's rows."""
-    link = task.design.link
+    link = task.architecture.link
     blocks = task.examples.blocks()
     return sum(loss_and_slopes(link, _scores(model, x), y, weights)[1] for x, y, weights in blocks)

@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..rows import Array
+from ..checks import Array
 from .algebra import Cholesky, dot
 from .examples import Held, or_ones
 from .linear import Solution
+from .losses import hessian_weights, mean_of
 from .objective import Objective, Quadratic
-from .passes import mean_and_weights
 from .quasi_newton import Point
 
 PINNED = 0.05  # the variance of z below which a row is summarised
 DRAWS = 8  # of parameters that the data still allows, from which that variance is estimated
-LEAST_WITNESSES = 512
+MIN_WITNESSES = 512
 
 
 class Witnesses(NamedTuple):
@@ -56,8 +56,8 @@ def summarised(
     variance[loose] = 0
     size = or_ones(examples.weights, examples.count) * (1 + variance / (variance.mean() or 1))
     size[loose] = 0
-    layer = objective.frame.original(parameters)
-    summary = Quadratic(objective.frame, layer, loss, gradient, hessian)
+    layer = objective.standardizer.original(parameters)
+    summary = Quadratic(objective.standardizer, layer, loss, gradient, hessian)
     return held, summary, _sampled(objective, parameters, size, earlier, rng)
 
 
@@ -89,7 +89,8 @@ def _dispersion(objective: Objective, parameters: Array) -> float:
         return mean_weight
     sample = examples.taken(np.arange(0, examples.count, 1 + examples.count // 4096))
     weights = np.ones((1, 1)) if sample.weights is None else sample.weights[:, None]
-    mean, slope = mean_and_weights(objective.link, _scores(objective, sample, parameters))
+    mean = mean_of(objective.link, _scores(objective, sample, parameters))
+    slope = hessian_weights(objective.link, mean)
     squares = (sample.targets - mean) ** 2 if objective.link == "exp" else slope
     ratio = (weights**2 * squares).sum() / ((weights * slope).sum() * mean_weight or 1)
     # It widens the changes of z, but not the likelihood region that their effect must stay in.
@@ -97,17 +98,20 @@ def _dispersion(objective: Objective, parameters: Array) -> float:
 
 
 def _scores(objective: Objective, rows: Held, parameters: Array) -> Array:
-    return objective.over(rows.examples(objective.examples.inputs)).passes.scores(parameters)
+    return objective.over(rows.examples(objective.examples.inputs)).passes.blas.scores(parameters)
 
 
 def _risk(objective: Objective, parameters: Array, draws: Array) -> Array:
     """How much each row's third derivative could move the optimum."""
     risks = []
-    scores = objective.passes.scores(parameters)
+    scores = objective.passes.blas.scores(parameters)
     first = 0
     for variance in objective.squared_scores(draws):
         z = scores[first : (first := first + len(variance))]
-        slope, deviation = mean_and_weights(objective.link, z)[1], np.sqrt(variance)
+        slope, deviation = (
+            hessian_weights(objective.link, mean_of(objective.link, z)),
+            np.sqrt(variance),
+        )
         steepest = slope * np.exp(np.minimum(2 * deviation, 50))
         if objective.link != "exp":
             steepest = np.minimum(steepest, 0.25)
@@ -123,7 +127,7 @@ def _sampled(
     earlier: Witnesses | None,
     rng: np.random.Generator,
 ) -> Witnesses:
-    count, examples = max(LEAST_WITNESSES, parameters.size), objective.examples
+    count, examples = max(MIN_WITNESSES, parameters.size), objective.examples
     priority = size / (1 - rng.random(len(size)))
     threshold = earlier.threshold if earlier else 0.0
     every = np.append(priority, earlier.priority) if earlier else priority
@@ -147,8 +151,9 @@ def still_holds(objective: Objective, solution: Solution, witnesses: Witnesses) 
     if not len(witnesses.z):
         return True
     passes = objective.over(witnesses.rows.examples(objective.examples.inputs)).passes
-    z, link = passes.scores(solution.parameters), objective.link
-    (mean, _), (old_mean, slope) = (mean_and_weights(link, each) for each in (z, witnesses.z))
+    z, link = passes.blas.scores(solution.parameters), objective.link
+    mean, old_mean = mean_of(link, z), mean_of(link, witnesses.z)
+    slope = hessian_weights(link, old_mean)
     change = z - witnesses.z
     if link == "softmax":
         change, slope = change - (old_mean * change).sum(axis=1, keepdims=True), old_mean
@@ -158,7 +163,9 @@ def still_holds(objective: Objective, solution: Solution, witnesses: Witnesses) 
     errors *= 1 if weights is None else weights[:, None]
     # The difference between two halves of the sample measures what sampling alone adds.
     halves = np.resize([1.0, -1.0], len(z)) * (stands_for > 1)
-    total, noise = (passes.sums(e) * objective.free for e in (errors, errors * halves[:, None]))
+    total, noise = (
+        passes.blas.sums(e) * objective.free for e in (errors, errors * halves[:, None])
+    )
     deviance = dot(total, solution.solve(total)) - dot(noise, solution.solve(noise))
     freedom = int(objective.free.sum()) * (z.shape[1] - (link == "softmax")) or 1
     # Wilson and Hilferty's approximation to the chi-squared quantile.

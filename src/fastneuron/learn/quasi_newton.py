@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..rows import Array
+from ..checks import Array
 from .algebra import Solve, dot
 
 MEMORY = 10
@@ -33,16 +33,16 @@ class Descent:
         self.history: deque[tuple[Array, Array, float]] = deque(maxlen=2 if quadratic else MEMORY)
 
     def direction(self) -> Array:
-        step, shares = -self.point.gradient, []
+        step, alphas = -self.point.gradient, []
         for move, change, curve in reversed(self.history):
-            shares.append(dot(move, step) / curve)
-            step -= shares[-1] * change
+            alphas.append(dot(move, step) / curve)
+            step -= alphas[-1] * change
         step = self.solve(step)
         if self.history:
             _, change, curve = self.history[-1]
             step *= curve / max(dot(change, self.solve(change)), 1e-300)
         for move, change, curve in self.history:
-            step += (shares.pop() - dot(change, step) / curve) * move
+            step += (alphas.pop() - dot(change, step) / curve) * move
         return step
 
     def advance(self, step: Array, loss_noise: float) -> bool:
@@ -52,10 +52,10 @@ class Descent:
         for _ in range(40):
             new = self.evaluate(old.parameters + length * step)
             new_slope, rise = dot(new.gradient, step), new.loss - old.loss
-            share = slope / (slope - new_slope or np.nan)
-            if self.quadratic and 0 < share < np.inf and abs(share - 1) > 1e-3:
-                length *= share
-                gradient = old.gradient + share * (new.gradient - old.gradient)
+            fraction = slope / (slope - new_slope or np.nan)
+            if self.quadratic and 0 < fraction < np.inf and abs(fraction - 1) > 1e-3:
+                length *= fraction
+                gradient = old.gradient + fraction * (new.gradient - old.gradient)
                 new = Point(
                     old.parameters + length * step, old.loss + length * slope / 2, gradient, 0
                 )
@@ -64,7 +64,7 @@ class Descent:
             level = rise <= loss_noise and new_slope <= -0.8 * slope
             if np.isfinite(new_slope) and (rise <= 1e-4 * length * slope or level):
                 break
-            length *= min(share, 0.5) if share > 0.1 else 0.1
+            length *= min(fraction, 0.5) if fraction > 0.1 else 0.1
         else:
             return False
         move, change = length * step, new.gradient - old.gradient

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..rows import Array
+from ..checks import Array
 from . import condense, extremes, linear, quadratic
 from .curvature import LONGEST_SIDE, SMALL
 from .examples import Held
@@ -19,7 +19,7 @@ from .task import History, Outcome, Task
 
 # Rows are held while they have this few values, or are this few for each parameter.
 FEW_CELLS, ROWS_A_PARAMETER = 1 << 17, 8
-MOST_CELLS = 1 << 23  # of rows that the data does not pin down yet
+MAX_CELLS = 1 << 23  # of rows that the data does not pin down yet
 # A first fit, which may be no stream at all, spends at most the longer of these on a summary.
 SPARE_NANOSECONDS, SPARE_PASSES = 1e9, 60
 AFRESH = "or pass start=model.replace() to forget the earlier rows"
@@ -46,13 +46,13 @@ class Stream(NamedTuple):
 def learn(task: Task) -> Outcome:
     unfinished = task.history and task.history.state.unfinished
     # Least squares gains nothing by a start.
-    warm = not task.history or (task.history.state.warm and task.design.link != "identity")
+    warm = not task.history or (task.history.state.warm and task.architecture.link != "identity")
     if unfinished and np.allclose(_fingerprint(task), unfinished.fingerprint, 1e-6, 1e-6):
         task, warm = replace(task, history=unfinished.before), True
-    past: Stream = task.history.state if task.history else Stream(task.design.has_bias)
+    past: Stream = task.history.state if task.history else Stream(task.architecture.has_bias)
     if past.refusal:
         raise ValueError(f"start cannot take another batch: {past.refusal}, {AFRESH}")
-    if past.has_bias != task.design.has_bias:
+    if past.has_bias != task.architecture.has_bias:
         raise ValueError(f"start was fitted with bias={past.has_bias}. Pass the same, {AFRESH}")
     examples = task.examples.joined(past.held) if past.held else task.examples
     extremes.refuse_extreme_cells(task, examples, extremes.LINEAR_GAP)
@@ -71,13 +71,13 @@ def learn(task: Task) -> Outcome:
     if solution.ran_out:
         before = task.history and task.history._replace(state=past._replace(unfinished=None))
         stream = stream._replace(unfinished=Unfinished(_fingerprint(task), before))
-    layer = objective.frame.original(solution.parameters)
+    layer = objective.standardizer.original(solution.parameters)
     return Outcome([layer], solution.trouble, task.with_state(stream))
 
 
 def _fingerprint(task: Task) -> Array:
     """The same for the same rows in any order, container or dtype."""
-    alone = replace(task.on(task.examples), l2=1.0)  # which would otherwise change the frame
+    alone = replace(task.on(task.examples), l2=1.0)  # which would otherwise change the standardizer
     moments, objective = alone.moments, Objective(alone, task.examples)
     gradient = objective.at(objective.resting).gradient / moments.weight
     counts = [task.examples.count, moments.weight]
@@ -89,7 +89,7 @@ def _room(objective: Objective, at_hand: bool) -> int:
     """How many rows are held as they are. Fewer where a summary is cheap."""
     side = objective.curvature.side
     condenses = objective.link == "identity" and (at_hand or objective.task.history)
-    cells = FEW_CELLS if at_hand or side <= SMALL else MOST_CELLS
+    cells = FEW_CELLS if at_hand or side <= SMALL else MAX_CELLS
     rows = (2 if condenses else ROWS_A_PARAMETER) * side
     return max(int(cells / objective.examples.row_cells), rows)
 
@@ -124,7 +124,7 @@ def _remembered(objective: Objective, solution: Solution, past: Stream) -> Strea
         ))  # fmt: skip
     if squares:
         return past._replace(held=condense.condensed(objective, solution.point))
-    most = max(room, int(MOST_CELLS / examples.row_cells))
+    most = max(room, int(MAX_CELLS / examples.row_cells))
     if solution.ran_out or solution.trouble in (linear.SEPARABLE, linear.STALLED):
         if examples.count <= most:
             return past._replace(held=examples.taken())

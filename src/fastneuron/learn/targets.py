@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..checks import as_array, distinct_names, is_masked, is_real, real_array
+from ..checks import Array, as_array, distinct_names, is_masked, is_real, real_array
+from ..graph.graph import Inputs
 from ..inputs import describe
 from ..inputs.arrays import converted
 from ..inputs.names import as_mapping, column_names, positions
-from ..rows import Array, Inputs
 
-MOST_CLASSES = 10_000
+MAX_CLASSES = 10_000
 
 
 class Targets(NamedTuple):
@@ -19,7 +19,7 @@ class Targets(NamedTuple):
     outputs: int
     keeps_axis: bool
     classes: Any = None
-    certain: bool = False  # each target is a class, rather than an amount or a share
+    certain: bool = False  # each target is a class, rather than an amount or a fraction
     names: tuple[Any, ...] | None = None  # of several targets
 
 
@@ -158,10 +158,10 @@ def _labels(labels: Array, activation: str, weights: Array | None, classes: Any)
             f"y has only one class, {labels[0 if weights is None else weights.argmax()]}. "
             "Add rows of another, or list them all in classes= if they come in later batches"
         )
-    if len(classes) > MOST_CLASSES or (fractional and 2 * len(classes) > max(len(labels), 40)):
+    if len(classes) > MAX_CLASSES or (fractional and 2 * len(classes) > max(len(labels), 40)):
         raise ValueError(
             f"y has {len(classes)} different values, which look continuous rather than like "
-            f"classes (of which the limit is {MOST_CLASSES:,}). Use identity for a regression"
+            f"classes (of which the limit is {MAX_CLASSES:,}). Use identity for a regression"
         )
     if len(classes) > 2 and activation == "sigmoid":
         raise ValueError(f"sigmoid takes two classes, but y has {len(classes)}. Use softmax")

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import backend
-from ..rows import Array
-from ..scaling import Scaling
+from ..checks import Array
+from ..graph.scaling import Scaling
 from .examples import Examples, narrow_columns
-from .moments import Frame, Moments, Spread
-from .passes import Design, Passes
+from .moments import Moments, Spread, Standardizer
+from .parameters import Architecture
+from .passes import Passes
 from .targets import Targets
 
 
@@ -69,7 +69,7 @@ class Outcome(NamedTuple):
 class Task:
     examples: Examples
     targets: Targets
-    design: Design
+    architecture: Architecture
     l2: float
     epochs: int | None
     seed: Any
@@ -110,8 +110,13 @@ class Task:
         examples = self.examples
         # Squares about a typical row keep the digits of a column such as a timestamp.
         near = examples.offset if examples.is_sparse else examples.typical_row()
-        frame, design = Frame(near, np.ones_like(near)), Design((examples.width, 1), "identity")
-        total, squares, count, exponents, reach = passes_for(examples, frame, design).spread()
+        standardizer, architecture = (
+            Standardizer(near, np.ones_like(near)),
+            Architecture((examples.width, 1), "identity"),
+        )
+        total, squares, count, exponents, reach = Passes(
+            examples, standardizer, architecture
+        ).spread()
         if not np.isfinite(squares).all():
             examples.refuse_non_finite()
         if not self.l2 and ((reach > 0) & (reach < 1e-150)).any():
@@ -131,8 +136,8 @@ class Task:
     def pooled_target_mean(self) -> Array:
         if not self.history:
             return self.target_mean
-        share = self.history.moments.weight / self.moments.weight
-        mean: Array = self.target_mean + share * (self.history.target_mean - self.target_mean)
+        fraction = self.history.moments.weight / self.moments.weight
+        mean: Array = self.target_mean + fraction * (self.history.target_mean - self.target_mean)
         return mean
 
     @cached_property
@@ -151,9 +156,9 @@ class Task:
 
     def resting_bias(self, mean: Array) -> Array:
         """The best bias for weights of 0, on targets with this mean."""
-        link = self.design.link
-        if link == "identity" or not self.design.has_bias:
-            return mean * self.design.has_bias
+        link = self.architecture.link
+        if link == "identity" or not self.architecture.has_bias:
+            return mean * self.architecture.has_bias
         least = 0.1 / self.rows_seen
         bias = np.log(np.where(mean > 0, mean, least))
         if link == "sigmoid":
@@ -164,13 +169,7 @@ class Task:
         """The continued model's first layer, in the inputs' own units."""
         scaling = self.scaling
         return (
-            Frame(scaling.mean, scaling.scale).original(self.start[0]) if scaling else self.start[0]
+            Standardizer(scaling.mean, scaling.scale).original(self.start[0])
+            if scaling
+            else self.start[0]
         )
-
-
-def passes_for(examples: Examples, frame: Frame, design: Design) -> Passes:
-    if backend.current == "python":
-        return Passes(examples, frame, design)
-    from .native_passes import NativePasses
-
-    return NativePasses(examples, frame, design)

@@ -5,17 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from ..activations import Activation, name
-from ..base import Model
+from ..checks import Array
 from ..explaining import explain
+from ..explaining.trace import output_names
+from ..graph.graph import Inputs
 from ..inputs import describe
 from ..inputs.names import positions
-from ..models import Neuron, layers_of
-from ..rows import Array, Inputs, dense
+from ..inputs.rows import dense
+from ..models.activations import Activation, name
+from ..models.layers import Neuron
+from ..models.model import Model, checked_model
 from .canvas import axes, legend, matplotlib, name_axes
 
 POINTS = 401
-MOST_CURVES = 20
+MAX_CURVES = 20
 Span = tuple[float, float]
 
 
@@ -49,13 +52,13 @@ def response(
     rows = np.tile(row, (POINTS, 1))
     rows[:, place] = np.linspace(*span or _span(model, place, row), POINTS)
     y, trace = model(rows).reshape(POINTS, -1), explain(model, row)
-    shown = np.sort(np.argsort(-np.ptp(y, axis=0))[:MOST_CURVES])
+    shown = np.sort(np.argsort(-np.ptp(y, axis=0))[:MAX_CURVES])
     ax = axes(ax)
     lines = ax.plot(rows[:, place], y[:, shown])
     if len(lines) > 1:
-        legend(ax, lines, [trace.layers[-1].output_names[k] for k in shown])
+        legend(ax, lines, [output_names(model)[k] for k in shown])
     if at is not None:
-        ax.plot([row[place]] * len(shown), trace.layers[-1].y[shown], "ko", markersize=4)
+        ax.plot([row[place]] * len(shown), np.ravel(trace.y)[shown], "ko", markersize=4)
     ax.grid(alpha=0.3)
     name_axes(ax, trace.names[place], "y")
     return ax
@@ -76,12 +79,12 @@ def regions(
     as shades of its output.
     """
     places = [_place(model, each) for each in inputs]
-    task = model._ending.task
+    task = model.graph.task
     if len(set(places)) != 2 or (task in ("regression", "multilabel") and model.n_outputs > 1):
         raise ValueError("regions needs two different inputs, and one decision for each row")
     row, data = _held(model, at), np.empty((0, model.n_inputs))
     if x is not None:
-        pieces = describe(x, model._inputs).pieces
+        pieces = describe(x, model.graph.inputs).pieces
         data = np.concatenate([data, *(dense(piece, data.dtype) for piece in pieces)])
         row = np.nanmedian(data, axis=0) if at is None and len(data) else row
     if y is not None and np.size(y) != len(data):
@@ -105,7 +108,7 @@ def regions(
         ax.scatter(*points, edgecolors="black", linewidths=0.5, **colours)
         ax.figure.colorbar(shades, ax=ax, label="y")
     else:
-        _draw_classes(ax, model._ending.classes.tolist(), np.array(grid), image, points, y)
+        _draw_classes(ax, model.graph.labels.tolist(), np.array(grid), image, points, y)
     names = explain(model, row).names
     name_axes(ax, names[places[0]], names[places[1]])
     return ax
@@ -140,12 +143,12 @@ def _draw_classes(
     ax.imshow(colours[np.vectorize(place_of.get)(grid)], alpha=0.25, **image)
     fill = colours[[place_of[each] for each in given]] if given else "white"
     ax.scatter(*points, c=fill, edgecolors="black", linewidths=0.5)
-    patches = [matplotlib("patches").Patch(color=colour) for colour in colours[:MOST_CURVES]]
-    legend(ax, patches, list(place_of)[:MOST_CURVES])
+    patches = [matplotlib("patches").Patch(color=colour) for colour in colours[:MAX_CURVES]]
+    legend(ax, patches, list(place_of)[:MAX_CURVES])
 
 
 def _place(model: Model, which: Any) -> int:
-    layers_of(model)
+    checked_model(model)
     if model.features and which in model.features:
         return model.features.index(which)
     if isinstance(which, str):

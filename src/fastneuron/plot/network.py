@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from ..base import Model
 from ..explaining import explain
 from ..explaining.tables import LayerTrace, label, number
-from ..models import layers_of
+from ..models.layers import layers_of
+from ..models.model import Model
 from .canvas import PLAIN, axes
 
-MOST_NODES = 24  # in a layer
-MOST_LAYERS = 12
-MOST_LABELLED = 16  # edges into a layer
+MAX_NODES = 24  # in a layer
+MAX_LAYERS = 12
+MAX_LABELLED = 16  # edges into a layer
 COLOURS = ("#c8553d", "#2a6fb0")  # of negative and positive weights
 
 
@@ -22,9 +22,9 @@ def graph(model: Model, row: Any = None, *, ax: Any = None) -> Any:
     A line's width is the size of its weight, which is blue if positive and red if negative.
     """
     sizes = [layers_of(model)[0].n_inputs, *(unit.n_outputs for unit in layers_of(model))]
-    if max(sizes) > MOST_NODES or len(sizes) > MOST_LAYERS + 1:
+    if max(sizes) > MAX_NODES or len(sizes) > MAX_LAYERS + 1:
         raise ValueError(
-            f"graph draws up to {MOST_LAYERS} layers of up to {MOST_NODES} nodes, but this "
+            f"graph draws up to {MAX_LAYERS} layers of up to {MAX_NODES} nodes, but this "
             f"model's sizes are {sizes}. Use explain(model, row) for its largest terms"
         )
     trace = explain(model, np.zeros(sizes[0]) if row is None else row)
@@ -63,13 +63,13 @@ def _node(ax: Any, x: float, y: float, lines: list[str], colour: str) -> None:
 def _edges(ax: Any, place: int, layer: LayerTrace, starts: Any, ends: Any) -> None:
     largest = np.abs(layer.weights).max() or 1
     # Labels sit near the busier end, where lines are farthest apart and none crosses.
-    share = 0.5 if 1 in layer.weights.shape else 0.62 if len(ends) >= len(starts) else 0.38
+    along = 0.5 if 1 in layer.weights.shape else 0.62 if len(ends) >= len(starts) else 0.38
     for (j, k), weight in np.ndenumerate(layer.weights):
         colour, size = COLOURS[int(weight >= 0)], abs(weight) / largest
         style = {"color": colour, "linewidth": 0.3 + 2.2 * size, "alpha": 0.3 + 0.6 * size}
         ax.plot([place - 1, place], [starts[k], ends[j]], zorder=1, **style)
-        if layer.weights.size <= MOST_LABELLED:
-            at = place - 1 + share, starts[k] + share * (ends[j] - starts[k])
+        if layer.weights.size <= MAX_LABELLED:
+            at = place - 1 + along, starts[k] + along * (ends[j] - starts[k])
             box = {"facecolor": "white", "edgecolor": "none", "pad": 0.8}
             ax.text(
                 *at, number(weight, 3), ha="center", va="center", fontsize=7, color=colour, bbox=box

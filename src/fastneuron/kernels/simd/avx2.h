@@ -20,7 +20,7 @@ OP vec power_of_two(vec n, vec less) { return V(castsi256)(I(slli)(as_bits(V(add
 OP vec vset(real a) { return V(set1)(a); }
 OP vec vload(const real *p) { return V(loadu)(p); }
 OP vec vload_part(const real *p, ptrdiff_t n) { return V(maskload)(p, first_lanes(n)); }
-OP vec vload_quads(const real *p, ptrdiff_t step) { return from_floats(_mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps((const float *)p)), _mm_loadu_ps((const float *)(p + step)), 1)); }
+OP vec vload_quads(const real *p, ptrdiff_t stride) { return from_floats(_mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps((const float *)p)), _mm_loadu_ps((const float *)(p + stride)), 1)); }
 OP vec vspread(const real *p, int quads) { return quads == 1 ? from_floats(_mm256_broadcast_ps((const __m128 *)p)) : vload(p); }
 OP vec vspread_part(const real *p, int quads, ptrdiff_t n) { vec a = vload_part(p, n); return quads == 1 ? V(permute2f128)(a, a, 0) : a; }
 OP vec vgather(const real *p, const int32_t *places, ptrdiff_t n) { return V(mask_i32gather)(vset(0), p, BY_PRECISION(_mm256_loadu_si256, _mm_loadu_si128)((const void *)places), V(castsi256)(first_lanes(n)), sizeof(real)); }
@@ -31,7 +31,7 @@ OP vec vload_bytes(const void *p, int is_signed) { return is_signed ? WIDEN(epi8
 OP vec vload_other(const void *p) { return BY_PRECISION(_mm256_set_m128(_mm256_cvtpd_ps(_mm256_loadu_pd((const double *)p + 4)), _mm256_cvtpd_ps(_mm256_loadu_pd(p))), _mm256_cvtps_pd(_mm_loadu_ps(p))); }
 OP void vstore(real *p, vec a) { V(storeu)(p, a); }
 OP void vstore_part(real *p, vec a, ptrdiff_t n) { V(maskstore)(p, first_lanes(n), a); }
-OP void vstore_quads(real *p, ptrdiff_t step, vec a) { _mm_storeu_ps((float *)p, _mm256_castps256_ps128(as_floats(a))), _mm_storeu_ps((float *)(p + step), _mm256_extractf128_ps(as_floats(a), 1)); }
+OP void vstore_quads(real *p, ptrdiff_t stride, vec a) { _mm_storeu_ps((float *)p, _mm256_castps256_ps128(as_floats(a))), _mm_storeu_ps((float *)(p + stride), _mm256_extractf128_ps(as_floats(a), 1)); }
 OP real vfirst(vec a) { return BY_PRECISION(_mm256_cvtss_f32, _mm256_cvtsd_f64)(a); }
 
 OP vec vadd(vec a, vec b) { return V(add)(a, b); }

@@ -20,9 +20,9 @@ OP vec from_floats(__m512 a) { return BY_PRECISION(a, _mm512_castps_pd(a)); }
 OP vec vset(real a) { return V(set1)(a); }
 OP vec vload(const real *p) { return V(loadu)(p); }
 OP vec vload_part(const real *p, ptrdiff_t n) { return V(maskz_loadu)(first_lanes(n), p); }
-OP vec vload_quads(const real *p, ptrdiff_t step) { return from_floats(_mm512_insertf32x4(_mm512_insertf32x4(_mm512_insertf32x4(_mm512_castps128_ps512(QUAD_AT(p)), QUAD_AT(p + step), 1), QUAD_AT(p + 2 * step), 2), QUAD_AT(p + 3 * step), 3)); }
+OP vec vload_quads(const real *p, ptrdiff_t stride) { return from_floats(_mm512_insertf32x4(_mm512_insertf32x4(_mm512_insertf32x4(_mm512_castps128_ps512(QUAD_AT(p)), QUAD_AT(p + stride), 1), QUAD_AT(p + 2 * stride), 2), QUAD_AT(p + 3 * stride), 3)); }
 OP vec vgather(const real *p, const int32_t *places, ptrdiff_t n) { return V(mask_i32gather)(vset(0), first_lanes(n), BY_PRECISION(_mm512_loadu_si512, _mm256_loadu_si256)((const void *)places), p, sizeof(real)); }
-OP vec vload_halves(const real *p, ptrdiff_t step) { return from_floats(_mm512_insertf32x8(_mm512_castps256_ps512(HALF_AT(p)), HALF_AT(p + step), 1)); }
+OP vec vload_halves(const real *p, ptrdiff_t stride) { return from_floats(_mm512_insertf32x8(_mm512_castps256_ps512(HALF_AT(p)), HALF_AT(p + stride), 1)); }
 OP vec vspread(const real *p, int quads) { return from_floats(quads == 1 ? _mm512_broadcast_f32x4(QUAD_AT(p)) : _mm512_broadcast_f32x8(HALF_AT(p))); }
 OP vec vspread_part(const real *p, int quads, ptrdiff_t n) { return from_floats(quads == 1 ? _mm512_broadcast_f32x4(_mm_maskz_loadu_ps(first_lanes(n * (4 / QUAD)), p)) : _mm512_broadcast_f32x8(_mm256_maskz_loadu_ps(first_lanes(n * (4 / QUAD)), p))); }
 OP vec vload_half(const uint16_t *p) { return BY_PRECISION(_mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)p)), _mm512_cvtps_pd(_mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)p)))); }
@@ -31,7 +31,7 @@ OP vec vload_bytes(const void *p, int is_signed) { return is_signed ? WIDEN(epi8
 OP vec vload_other(const void *p) { return BY_PRECISION(_mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(_mm512_loadu_pd(p))), _mm512_cvtpd_ps(_mm512_loadu_pd((const double *)p + 8)), 1), _mm512_cvtps_pd(_mm256_loadu_ps(p))); }
 OP void vstore(real *p, vec a) { V(storeu)(p, a); }
 OP void vstore_part(real *p, vec a, ptrdiff_t n) { V(mask_storeu)(p, first_lanes(n), a); }
-OP void vstore_quads(real *p, ptrdiff_t step, vec a) { PUT_QUAD(p, a, 0), PUT_QUAD(p + step, a, 1), PUT_QUAD(p + 2 * step, a, 2), PUT_QUAD(p + 3 * step, a, 3); }
+OP void vstore_quads(real *p, ptrdiff_t stride, vec a) { PUT_QUAD(p, a, 0), PUT_QUAD(p + stride, a, 1), PUT_QUAD(p + 2 * stride, a, 2), PUT_QUAD(p + 3 * stride, a, 3); }
 OP real vfirst(vec a) { return BY_PRECISION(_mm512_cvtss_f32, _mm512_cvtsd_f64)(a); }
 
 OP vec vadd(vec a, vec b) { return V(add)(a, b); }
@@ -54,9 +54,9 @@ OP mask vequal(vec a, vec b) { return BY_PRECISION(_mm512_cmp_ps_mask, _mm512_cm
 OP mask vbits(uint32_t bits) { return (mask)bits; }
 OP vec vselect(mask m, vec a, vec b) { return V(mask_blend)(m, b, a); }
 
-#define FOUR(i, step) (i) * step, (i + 1) * step, (i + 2) * step, (i + 3) * step
-OP __m512i places(int step) { const BY_PRECISION(int32_t, int64_t) each[16] = {FOUR(0, step), FOUR(4, step), FOUR(8, step), FOUR(12, step)}; return _mm512_loadu_si512(each); }
-OP vec vpick(vec a, vec b, int first, int step) { return V(permutex2var)(a, BY_PRECISION(_mm512_add_epi32(places(step), _mm512_set1_epi32(first)), _mm512_add_epi64(places(step), _mm512_set1_epi64(first))), b); }
+#define FOUR(i, stride) (i) * stride, (i + 1) * stride, (i + 2) * stride, (i + 3) * stride
+OP __m512i places(int stride) { const BY_PRECISION(int32_t, int64_t) each[16] = {FOUR(0, stride), FOUR(4, stride), FOUR(8, stride), FOUR(12, stride)}; return _mm512_loadu_si512(each); }
+OP vec vpick(vec a, vec b, int first, int stride) { return V(permutex2var)(a, BY_PRECISION(_mm512_add_epi32(places(stride), _mm512_set1_epi32(first)), _mm512_add_epi64(places(stride), _mm512_set1_epi64(first))), b); }
 #define HAS_WHOLE_LINES
 
 OP vec vevens(vec a, vec b, int span) { return span == 2 * QUAD ? PICK_QUADS(a, b, 0x44) : span == QUAD ? PICK_QUADS(a, b, 0x88) : 2 * span == QUAD ? PICK_FLOATS(a, b, 0x44) : PICK_FLOATS(a, b, 0x88); }

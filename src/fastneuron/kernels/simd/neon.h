@@ -19,7 +19,7 @@ OP float32x4_t widen_halves(uint16x4_t a) { return vcvt_f32_f16(vreinterpret_f16
 OP vec vset(real a) { return V(vdupq_n)(a); }
 OP vec vload(const real *p) { return V(vld1q)(p); }
 OP vec vload_part(const real *p, ptrdiff_t n) { const real lanes[4] = {LANE_OR_ZERO(0), LANE_OR_ZERO(1), LANE_OR_ZERO(2), LANE_OR_ZERO(3)}; return vload(lanes); }
-OP vec vload_quads(const real *p, ptrdiff_t step) { return (void)step, vload(p); }
+OP vec vload_quads(const real *p, ptrdiff_t stride) { return (void)stride, vload(p); }
 OP vec vspread(const real *p, int quads) { return (void)quads, vload(p); }
 OP vec vspread_part(const real *p, int quads, ptrdiff_t n) { return (void)quads, vload_part(p, n); }
 OP vec vgather(const real *p, const int32_t *places, ptrdiff_t n) { const real lanes[4] = {n > 0 ? p[places[0]] : 0, n > 1 ? p[places[1]] : 0, n > 2 ? p[places[2]] : 0, n > 3 ? p[places[3]] : 0}; return vload(lanes); }
@@ -29,7 +29,7 @@ OP vec vload_bytes(const void *p, int is_signed) { return BY_PRECISION(vcvtq_f32
 OP vec vload_other(const void *p) { return BY_PRECISION(vcvt_high_f32_f64(vcvt_f32_f64(vld1q_f64(p)), vld1q_f64((const double *)p + 2)), vcvt_f64_f32(vld1_f32(p))); }
 OP void vstore(real *p, vec a) { V(vst1q)(p, a); }
 OP void vstore_part(real *p, vec a, ptrdiff_t n) { PUT_LANE(0), PUT_LANE(1), PUT_LANE(2), PUT_LANE(3); }
-OP void vstore_quads(real *p, ptrdiff_t step, vec a) { (void)step, vstore(p, a); }
+OP void vstore_quads(real *p, ptrdiff_t stride, vec a) { (void)stride, vstore(p, a); }
 OP real vfirst(vec a) { return V(vgetq_lane)(a, 0); }
 
 OP mask vless(vec a, vec b) { return V(vcltq)(a, b); }

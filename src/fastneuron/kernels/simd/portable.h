@@ -13,7 +13,7 @@ OP vec half_magnitude(int exponent, int fraction) { return exponent == 31 ? (fra
 OP vec vset(real a) { return a; }
 OP vec vload(const real *p) { return *p; }
 OP vec vload_part(const real *p, ptrdiff_t n) { return n ? *p : 0; }
-OP vec vload_quads(const real *p, ptrdiff_t step) { return (void)step, *p; }
+OP vec vload_quads(const real *p, ptrdiff_t stride) { return (void)stride, *p; }
 OP vec vspread(const real *p, int quads) { return (void)quads, vload(p); }
 OP vec vspread_part(const real *p, int quads, ptrdiff_t n) { return (void)quads, vload_part(p, n); }
 OP vec vgather(const real *p, const int32_t *places, ptrdiff_t n) { return n ? p[*places] : 0; }
@@ -22,7 +22,7 @@ OP vec vload_bytes(const void *p, int is_signed) { return is_signed ? *(const in
 OP vec vload_other(const void *p) { return (real)*(const BY_PRECISION(double, float) *)p; }
 OP void vstore(real *p, vec a) { *p = a; }
 OP void vstore_part(real *p, vec a, ptrdiff_t n) { if (n) *p = a; }
-OP void vstore_quads(real *p, ptrdiff_t step, vec a) { (void)step, *p = a; }
+OP void vstore_quads(real *p, ptrdiff_t stride, vec a) { (void)stride, *p = a; }
 OP real vfirst(vec a) { return a; }
 
 OP vec vadd(vec a, vec b) { return a + b; }

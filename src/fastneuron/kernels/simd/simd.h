@@ -6,6 +6,7 @@
 #include <math.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 #if REAL_BITS == 32
@@ -52,15 +53,15 @@ typedef double real;
 static _Thread_local int flipped;
 #define flip() (flipped = !flipped)
 
-#define CASE(n, most, f, ...) case n: if (n <= (most)) f(n, __VA_ARGS__); break;
+#define CASE(n, most, f, ...) case n: if (n <= (most)) f(n, __VA_ARGS__); else abort(); break;
 #define CASES(n, ...) CASE(n, __VA_ARGS__) CASE(n + 1, __VA_ARGS__) CASE(n + 2, __VA_ARGS__) CASE(n + 3, __VA_ARGS__)
-#define with_constant(n, ...) switch ((int)(n)) { CASES(1, __VA_ARGS__) CASES(5, __VA_ARGS__) CASES(9, __VA_ARGS__) CASES(13, __VA_ARGS__) }
+#define with_constant(n, ...) switch ((int)(n)) { CASES(1, __VA_ARGS__) CASES(5, __VA_ARGS__) CASES(9, __VA_ARGS__) CASES(13, __VA_ARGS__) default: abort(); }
 
 #include SIMD_HEADER
 
 #ifndef HAS_WHOLE_LINES
-#define vload_halves(p, step) vload(p)
-#define vpick(a, b, first, step) (a)
+#define vload_halves(p, stride) vload(p)
+#define vpick(a, b, first, stride) (a)
 #endif
 
 #define STRIP ((int)(64 / sizeof(real)))

@@ -1,1 +1,0 @@
-"""Models from and for other libraries."""

@@ -1,0 +1,1 @@
+"""Model files, and models from and for other libraries."""

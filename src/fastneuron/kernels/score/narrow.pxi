@@ -1,0 +1,125 @@
+# Sums in CHAIN order for a small neuron or layer, with vectors along the rows. Rows are turned
+# into columns in registers, on their way into the sums.
+
+cdef enum:
+    NARROW_OUTPUTS = 8  # at most: their sums and a block of columns fit in the registers
+
+
+cdef inline void narrow_singly(Py_ssize_t width, const real* x, Py_ssize_t row_stride,
+                               const real* weights, real bias, real* z,
+                               Py_ssize_t rows) noexcept nogil:
+    cdef real kept[STRIP]
+    cdef real total
+    cdef Py_ssize_t i, k
+    for k in range(width):
+        kept[k] = weights[k]
+    for i in range(rows):
+        total = bias
+        for k in range(width):
+            total = scalar_fma(x[i * row_stride + k], kept[k], total)
+        z[i] = total
+
+
+cdef inline vec narrow_lanes(int width, const real* x, Py_ssize_t row_stride, const vec* weights,
+                             vec total) noexcept nogil:
+    cdef vec columns[STRIP]
+    cdef int block, first, i
+    cdef int count = 2 * QUAD if WHOLE_LINES and width == 2 * QUAD else QUAD
+    if WHOLE_LINES and row_stride == width < 2 * QUAD:
+        pick_columns(width, x, columns)
+        for i in range(width):
+            total = vfma(columns[i], weights[i], total)
+        return total
+    for block in range(pieces(width, count)):
+        first = min(block * count, width - count)
+        load_columns(count, x + first, row_stride, columns)
+        for i in range(count):
+            if first + i >= block * count:
+                total = vfma(columns[i], weights[first + i], total)
+    return total
+
+
+cdef inline void narrow_neuron_of(int width, const Step* step, const Tile* x,
+                                  real* z) noexcept nogil:
+    cdef vec weights[STRIP]
+    cdef real bias = (<const real*>step.bias)[0]
+    cdef const real* data = x.data
+    cdef Py_ssize_t group, i, rows = x.rows, row_stride = x.stride
+    cdef vec total
+    cdef int k, cold = x.cold
+    for k in range(width):
+        weights[k] = vset((<const real*>step.weights)[k])
+    if x.by_columns:
+        for group in range(pieces(rows, LANES)):
+            total = vset(bias)
+            for k in range(width):
+                total = vfma(vload(data + k * row_stride + group * LANES), weights[k], total)
+            vstore(z + group * LANES, total)
+    elif width < max(QUAD, 3) and row_stride == width and not WHOLE_LINES:
+        # With a constant width the compiler vectorises this into whole-vector shuffles.
+        narrow_singly(width, data, width, <const real*>step.weights, bias, z, rows)
+    elif rows < LANES or width < QUAD and row_stride != width:
+        narrow_singly(width, data, row_stride, <const real*>step.weights, bias, z, rows)
+    else:
+        for group in range(pieces(rows, LANES)):
+            i = min(group * LANES, rows - LANES)
+            if cold:
+                prefetch_span(<char*>(data + i * row_stride) + cold, LANES * width * sizeof(real))
+            vstore(z + i, narrow_lanes(width, data + i * row_stride, row_stride, weights,
+                                       vset(bias)))
+
+
+cdef void narrow_neuron(const Step* step, const Tile* x, const Tile* y) noexcept nogil:
+    clear_padding(y)
+    with_constant(x.width, STRIP // 2, narrow_neuron_of, step, x, y.data)
+
+
+cdef inline void add_columns(int count, int outputs, const real* x, Py_ssize_t row_stride,
+                             const real* w, Py_ssize_t skipped, vec* sums) noexcept nogil:
+    cdef vec columns[2 * QUAD]
+    cdef int i, j
+    load_columns(count, opaque(x), row_stride, columns)
+    for i in range(count):
+        if i >= skipped:
+            for j in range(outputs):
+                sums[j] = vfma(columns[i], vset(w[i * STRIP + j]), sums[j])
+
+
+cdef inline void narrow_layer_of(int outputs, const Step* step, const Tile* given,
+                                 const Tile* y) noexcept nogil:
+    cdef vec sums[NARROW_OUTPUTS]
+    cdef Tile x = given[0]
+    cdef const real* w = <const real*>step.strips
+    cdef const real* bias = <const real*>step.bias
+    cdef const real* row
+    cdef real* z = y.data
+    cdef Py_ssize_t group, i, k, z_stride = y.stride, last = x.width - QUAD
+    cdef int j, count = QUAD << WHOLE_LINES
+    cdef bint relu = step.relu
+    for group in range(pieces(x.rows, LANES)):
+        i = min(group * LANES, x.rows - LANES)
+        row, k = x.data + i * x.stride, 0
+        if x.cold:
+            prefetch_span(<char*>row + x.cold, LANES * x.width * sizeof(real))
+        for j in range(outputs):
+            sums[j] = vset(bias[j])
+        while k + count <= x.width:
+            add_columns(count, outputs, row + k, x.stride, w + k * STRIP, 0, sums)
+            k += count
+        if WHOLE_LINES and k <= last:
+            add_columns(QUAD, outputs, row + k, x.stride, w + k * STRIP, 0, sums)
+            k += QUAD
+        if k < x.width:  # a last block overlaps the one before it
+            add_columns(QUAD, outputs, row + last, x.stride, w + last * STRIP, k - last, sums)
+        for j in range(outputs):
+            vstore(z + j * z_stride + i, relu_of(sums[j]) if relu else sums[j])
+
+
+cdef inline bint is_narrow_layer(const Step* step, const Tile* x) noexcept nogil:
+    return step.outputs <= NARROW_OUTPUTS and step.inputs >= 2 * QUAD and x.rows >= LANES
+
+
+cdef void narrow_layer(const Step* step, const Tile* x, const Tile* y) noexcept nogil:
+    # From rows into columns.
+    clear_padding(y)
+    with_constant(step.outputs, NARROW_OUTPUTS, narrow_layer_of, step, x, y)

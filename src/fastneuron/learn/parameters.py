@@ -1,0 +1,67 @@
+"""What is being learned, as one vector in the layout that the kernels update."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..checks import DOUBLE, Array
+from ..runtime.packing import STRIP_BYTES, aligned_zeros
+
+MARGIN = 0.01  # a perceptron's row must be right by this much, so that rounding cannot undo it
+
+
+class Architecture(NamedTuple):
+    """What `fit` was asked for."""
+
+    sizes: tuple[int, ...]
+    link: str
+    has_bias: bool = True
+    hidden: str = "identity"
+    alpha: float = 0.0
+    dtype: np.dtype[Any] = DOUBLE
+
+
+@dataclass
+class Adam:
+    mean: Array
+    square: Array
+    steps: int
+    decay: float  # the penalty's gradient for a weight of 1
+    batch_rows: int
+
+
+class Parameters:
+    """Each layer's rows of weights and then its bias, every one padded to whole strips."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        self.shapes = [(outputs, inputs) for inputs, outputs in pairwise(architecture.sizes)]
+        self.dtype = architecture.dtype
+        self.size = sum(o * self.padded(i) + self.padded(o) for o, i in self.shapes)
+        self.vector = self.zeros()
+
+    def padded(self, count: int) -> int:
+        return count + -count % (STRIP_BYTES // self.dtype.itemsize)
+
+    def zeros(self) -> Array:
+        return aligned_zeros((self.size,), self.dtype)
+
+    def views(self, vector: Array | None = None) -> list[tuple[Array, Array]]:
+        """Each layer's weights and bias, within this or another vector."""
+        rest, views = self.vector if vector is None else vector, []
+        for outputs, inputs in self.shapes:
+            size = outputs * self.padded(inputs)
+            views.append(
+                (rest[:size].reshape(outputs, -1)[:, :inputs], rest[size : size + outputs])
+            )
+            rest = rest[size + self.padded(outputs) :]
+        return views
+
+    def layers(self, vector: Array | None = None) -> list[Array]:
+        """Copies shaped (outputs, inputs + 1), with the bias last."""
+        return [np.concatenate([w, b[:, None]], axis=1) for w, b in self.views(vector)]
+
+    def load(self, *layers: Array) -> None:
+        for (weights, bias), layer in zip(self.views(), layers, strict=True):
+            weights[:], bias[:] = layer[:, :-1], layer[:, -1]

@@ -1,0 +1,49 @@
+"""A layer's activation: a name from the table of ops, or a Python function."""
+
+import math
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+from ..checks import Array
+from ..graph.graph import is_activation
+from ..graph.node import Node
+from ..graph.ops import ACTIVATIONS
+
+Activation = str | Callable[[Array], Any]
+
+
+def checked_alpha(activation: Activation, alpha: float | None) -> float | None:
+    """Check an activation, and return the alpha that it runs with."""
+    known = f"Use a function on arrays, or one of: {', '.join(ACTIVATIONS)}"
+    if not isinstance(activation, str) and not callable(activation):
+        raise TypeError(f"an activation is a name or a function, not {activation!r}. {known}")
+    if isinstance(activation, str) and activation not in ACTIVATIONS:
+        raise ValueError(f"unknown activation {activation!r}. {known}")
+    default = ACTIVATIONS[activation] if isinstance(activation, str) else None
+    if alpha is None:
+        return default
+    if default is None:
+        raise ValueError(f"only leaky_relu and elu take alpha; leave it out for {name(activation)}")
+    if not isinstance(alpha, numbers.Real) or not math.isfinite(alpha):
+        raise ValueError(f"alpha must be a finite number, not {alpha!r}")
+    return float(alpha)
+
+
+def name(activation: Activation) -> str:
+    if isinstance(activation, str):
+        return activation
+    return getattr(activation, "__name__", type(activation).__name__)
+
+
+def activated(z: Node, activation: Activation, alpha: float | None) -> Node:
+    if callable(activation):
+        return z.then("function", parameter=activation)
+    return z.then(activation, parameter=alpha)
+
+
+def activation_of(y: Node) -> tuple[Activation, float | None]:
+    """The reverse of `activated`."""
+    if y.op == "function":
+        return y.parameter, None
+    return (y.op, y.parameter) if is_activation(y) else ("identity", None)

@@ -1,1 +1,0 @@
-"""The compiled back ends: what stands between Python objects and the kernels."""

@@ -1,0 +1,1 @@
+"""Running a graph over rows: back ends, packing, threads and shortcuts."""

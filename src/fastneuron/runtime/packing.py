@@ -1,0 +1,174 @@
+"""Lays out a schedule and its numbers as the kernels read them (see kernels/program.pxd)."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ..checks import Array
+from ..graph.node import Node, Weights
+from ..graph.ops import OPS
+from ..graph.schedule import Step, scheduled
+
+STRIP_BYTES = 64
+FEWEST_OUTPUTS = 10  # a head of up to this many has groups of two quads, which also fixes its bits
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.zeros(size + STRIP_BYTES, np.uint8)
+    start = -memory.__array_interface__["data"][0] % STRIP_BYTES
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def padded(values: Array, strips: int = 1) -> Array:
+    """An aligned copy, with zeros after each row up to a multiple of this many strips."""
+    width = values.shape[-1]
+    unit = strips * STRIP_BYTES // values.itemsize
+    result = aligned_zeros((*values.shape[:-1], width + -width % unit), values.dtype)
+    result[..., :width] = values
+    return result
+
+
+def order_of_sums(outputs: int, inputs: int, strip: int) -> str:
+    """The order (see kernels/kernel.pyx) that serves both a single row and a batch best.
+
+    Changing this changes the bits of saved models.
+    """
+    if outputs == 1:
+        return "dot" if inputs > strip // 2 else "chain"
+    if outputs <= FEWEST_OUTPUTS:
+        return "head" if 16 * inputs >= strip * (32 + 3 * outputs) else "chain"
+    return "head" if outputs <= 2.5 * strip and inputs * strip >= 80 * outputs else "chain"
+
+
+def _by_groups(weights: Array, bias: Array, quad: int, quads: int) -> Array:
+    groups = padded(weights).reshape(len(weights), -1, quad * quads).transpose(1, 0, 2)
+    table = np.zeros((1 + len(groups), groups[0].size), weights.dtype)
+    table[0, : len(bias) * quad] = np.repeat(bias, quad)
+    table[1:] = groups.reshape(len(groups), -1)
+    return padded(table)
+
+
+class PackedLayer:
+    """Weights, with the fields of the kernels' Step."""
+
+    quads = 0
+    strips: Array | None = None
+
+    def __init__(self, given: Weights, order: str | None = None) -> None:
+        self.outputs, self.inputs = outputs, inputs = given.matrix.shape
+        strip = STRIP_BYTES // given.matrix.itemsize
+        self.order = order or order_of_sums(outputs, inputs, strip)
+        self.bias = padded(given.bias + 0)  # adding 0 clears the sign of a negative zero
+        self._by_input: list[Array] = []
+        if self.order in ("dot", "products"):
+            self.weights = padded(given.matrix)
+            return
+        self.weights = np.require(given.matrix, requirements=["C", "A"])
+        if self.order == "head":
+            self.quads = 2 if outputs <= FEWEST_OUTPUTS else 1
+            self.strips = _by_groups(given.matrix, self.bias[:outputs], strip // 4, self.quads)
+            return
+        self.strips = aligned_zeros((len(self.bias) // strip, inputs, strip), self.weights.dtype)
+        whole, rest = divmod(outputs, strip)
+        blocks = self.weights[: whole * strip].reshape(whole, strip, inputs)
+        self.strips[:whole] = blocks.transpose(0, 2, 1)
+        self.strips[whole:, :, :rest] = self.weights[whole * strip :].T
+
+    def by_input(self) -> Array:
+        """Each input's weights side by side, for sparse rows, with a strip to spare at the end."""
+        if not self._by_input:
+            size = self.inputs * self.outputs
+            flat = aligned_zeros((size + STRIP_BYTES,), self.weights.dtype)
+            flat[:size].reshape(self.inputs, self.outputs)[:] = self.weights[:, : self.inputs].T
+            self._by_input.append(flat)
+        return self._by_input[0]
+
+
+class Operand(NamedTuple):
+    slot: int
+    is_input: bool
+    width: int
+    constant: Array | None
+
+
+@dataclass
+class PackedStep:
+    routine: str
+    operands: list[Operand]
+    result: int
+    spare: int
+    width: int
+    loop: str | None = None  # the name of the kernels' function
+    alpha: float = 0.0
+    layer: PackedLayer | None = None
+    places: Array | None = None
+    relu: bool = False
+
+
+class Packed(NamedTuple):
+    """The kernels' Schedule."""
+
+    steps: list[PackedStep]
+    slots: int
+    inputs: int
+    widest: int
+    last_writer: int
+    sums_input: bool
+
+
+# A model's scoring methods share their layers' packed weights.
+_packed_layers: WeakKeyDictionary[Weights, PackedLayer] = WeakKeyDictionary()
+
+
+def pack(output: Node, dtype: np.dtype[Any]) -> Packed:
+    schedule, steps = scheduled(output), list[PackedStep]()
+    for before, step in zip([None, *schedule.steps], schedule.steps, strict=False):
+        packed, follows = _pack_step(step, dtype), before and before.node is step.node.operands[0]
+        last = steps[-1] if follows and step.frees else None
+        if last and step.node.op == "relu" and last.routine == "chain" and last.width > 1:
+            last.relu = True
+            continue
+        if last and before and packed.routine == "dot" and _is_centring(before):
+            last.routine = "centre"
+        steps.append(packed)
+    is_centred = steps[0].routine == "centre"
+    return Packed(
+        steps,
+        schedule.slots,
+        inputs=next(each.width for each in steps[0].operands if each.is_input),
+        widest=max(step.width for step in steps[is_centred:]),
+        last_writer=max(i for i, step in enumerate(steps) if step.routine != "activation"),
+        sums_input=is_centred or (schedule.steps[0].node.op == "dense" and schedule.steps[0].frees),
+    )
+
+
+def _is_centring(step: Step) -> bool:
+    if step.node.op != "subtract" or not step.frees:
+        return False
+    x, mean = step.node.operands
+    return mean.op == "constant" and mean.width == x.width
+
+
+def _pack_step(step: Step, dtype: np.dtype[Any]) -> PackedStep:
+    node, operands = step.node, []
+    for slot, each in zip(step.operands, node.operands, strict=True):
+        with np.errstate(over="ignore"):
+            constant = padded(each.parameter.astype(dtype)) if each.op == "constant" else None
+        operands.append(Operand(slot, each.op == "input", each.width, constant))
+    packed = PackedStep(str(OPS[node.op].kernel), operands, step.result, step.spare, node.width)
+    if node.op == "dense":
+        if node.parameter not in _packed_layers:
+            _packed_layers[node.parameter] = PackedLayer(node.parameter)
+        packed.layer = _packed_layers[node.parameter]
+        packed.routine = packed.layer.order
+    elif node.op == "products":
+        packed.layer = PackedLayer(node.parameter, "products")
+    elif node.op == "select":
+        packed.places = np.require(node.parameter, np.intp, ["C", "A"])
+    elif packed.routine in ("activation", "broadcast"):
+        packed.loop, packed.alpha = f"{node.op}_loop", node.parameter or 0.0
+    return packed
