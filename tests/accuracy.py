@@ -11,11 +11,23 @@ from scipy import special
 
 import fastneuron as fn
 
-# The bounds that docs/numerics.md promises, in units in the last place.
-BOUNDS = {
-    "exp": 1.5, "sigmoid": 3, "tanh": 3, "elu": 2, "softplus": 3, "silu": 4, "gelu": 7,
-    "gelu_tanh": 4, "leaky_relu": 1, "modified_huber": 0.5, "relu": 0, "step": 0, "unit_step": 0,
-}  # fmt: skip
+# The bound that docs/numerics.md promises, in units in the last place, and the true value.
+ACCURACY = {
+    "exp": (1.5, lambda z, m: m.exp(z)),
+    "sigmoid": (3, lambda z, m: m.sigmoid(z)),
+    "tanh": (3, lambda z, m: m.tanh(z)),
+    "elu": (2, lambda z, m: m.where(z > 0, z, m.expm1(z))),
+    "softplus": (3, lambda z, m: m.where(z > 0, z, 0) + m.log1p(m.exp(-abs(z)))),
+    "silu": (4, lambda z, m: z * m.sigmoid(z)),
+    "gelu": (7, lambda z, m: z * m.ncdf(z)),
+    "gelu_tanh": (4, lambda z, m: z * m.sigmoid(m.sqrt(8 / m.pi) * (z + z**3 * 44715 / 10**6))),
+    "leaky_relu": (1, lambda z, m: m.where(z > 0, z, z / 100)),
+    "modified_huber": (0.5, lambda z, m: m.where(z > 1, 1, m.where(z < -1, 0, (z + 1) / 2))),
+    "relu": (0, lambda z, m: m.where(z > 0, z, 0)),
+    "step": (0, lambda z, m: m.where(z > 0, 1, 0)),
+    "unit_step": (0, lambda z, m: m.where(z >= 0, 1, 0)),
+}
+BOUNDS = {name: bound for name, (bound, _) in ACCURACY.items()}
 
 DOUBLE = SimpleNamespace(
     exp=np.exp, expm1=np.expm1, log1p=np.log1p, tanh=np.tanh, ncdf=special.ndtr, sqrt=np.sqrt,
@@ -28,21 +40,7 @@ EXACT = SimpleNamespace(
 
 
 def truth(name, z, m):
-    return {
-        "exp": lambda: m.exp(z),
-        "sigmoid": lambda: m.sigmoid(z),
-        "tanh": lambda: m.tanh(z),
-        "elu": lambda: m.where(z > 0, z, m.expm1(z)),
-        "softplus": lambda: m.where(z > 0, z, 0) + m.log1p(m.exp(-abs(z))),
-        "silu": lambda: z * m.sigmoid(z),
-        "gelu": lambda: z * m.ncdf(z),
-        "gelu_tanh": lambda: z * m.sigmoid(m.sqrt(8 / m.pi) * (z + z**3 * 44715 / 10**6)),
-        "leaky_relu": lambda: m.where(z > 0, z, z / 100),
-        "modified_huber": lambda: m.where(z > 1, 1, m.where(z < -1, 0, (z + 1) / 2)),
-        "relu": lambda: m.where(z > 0, z, 0),
-        "step": lambda: m.where(z > 0, 1, 0),
-        "unit_step": lambda: m.where(z >= 0, 1, 0),
-    }[name]()
+    return ACCURACY[name][1](z, m)
 
 
 def errors_in_float32(name, z, results):

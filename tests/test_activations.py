@@ -6,6 +6,7 @@ from accuracy import BOUNDS, samples, worst_errors
 from helpers import assert_close, assert_same_bits, network, on
 
 import fastneuron as fn
+from fastneuron.graph.ops import ACTIVATIONS, SOFTMAXES
 
 COMPILED = [name for name in fn.info().available if name != "python"]
 INF = math.inf
@@ -16,6 +17,10 @@ def test_error_is_within_the_documented_bound(name, dtype):
     z = samples(dtype, 50_000 if dtype == np.float32 else 400)
     for backend, (error, at) in zip(COMPILED, worst_errors(name, z, COMPILED), strict=True):
         assert error <= BOUNDS[name], (backend, at)
+
+
+def test_every_elementwise_activation_has_a_bound():
+    assert {*BOUNDS, "identity", *SOFTMAXES} == {*ACTIVATIONS}
 
 
 @pytest.mark.parametrize("name", ["sigmoid", "tanh", "exp"])

@@ -29,5 +29,6 @@ def check_graph(output: Node) -> None:
     stored = sum(weights) + sum(n.width for n in nodes if n.op in ("constant", "select", "scaling"))
     most = SPARE_VALUES + VALUES_A_PARAMETER * stored
     check_limit(sum(node.width for node in nodes), most, "values for each row")
-    schedule = scheduled(output)
-    check_limit(schedule.slots * schedule.widest, MAX_SLOT_VALUES, "values to hold at once")
+    if (len(nodes) + 1) * max(node.width for node in nodes) > MAX_SLOT_VALUES:
+        schedule = scheduled(output)
+        check_limit(schedule.slots * schedule.widest, MAX_SLOT_VALUES, "values to hold at once")

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..checks import finite
-from .node import Node, Weights, rewritten
+from .node import Node, Weights, ordered, rewritten
 
 # A model's scoring methods share these, and so their packed weights.
 _folded: WeakKeyDictionary[Node, Node] = WeakKeyDictionary()
@@ -32,7 +32,9 @@ def lowered(output: Node, dtype: np.dtype[Any]) -> Node:
         x = x - leftover if leftover.any() else x
         return x / finite(scaling.scale, dtype, "scale") if "scale" in scaling.in_use() else x
 
-    return rewritten(rewritten(output, fold), spell_out)
+    ops = {node.op for node in ordered(output)}
+    output = rewritten(output, fold) if ops & {"identity", "scaling"} else output
+    return rewritten(output, spell_out) if "scaling" in ops else output
 
 
 def _centred(node: Node, dtype: np.dtype[Any]) -> Node:

@@ -29,7 +29,7 @@ class Schedule(NamedTuple):
 
 
 def scheduled(output: Node) -> Schedule:
-    nodes = ordered(_with_copies(output))
+    nodes = _with_copies(output)
     unread, fresh = uses_of(nodes), count(1)
     slot_of = {node: 0 for node in nodes if not node.operands}
     free: list[int] = []
@@ -47,15 +47,20 @@ def scheduled(output: Node) -> Schedule:
     return Schedule(steps, next(fresh))
 
 
-def _with_copies(output: Node) -> Node:
+def _with_copies(output: Node) -> list[Node]:
     """An op that works in place gets a copy of the input, or of values that others read too."""
-    nodes = ordered(output)
-    uses, new = uses_of(nodes), dict[Node, Node]()
+    nodes = ordered(output if output.operands else output.then("identity"))
+    uses = uses_of(nodes)
+    copying = {
+        node
+        for node in nodes
+        if OPS[node.op].kernel in IN_PLACE
+        and (node.operands[0].op == "input" or uses[node.operands[0]] > 1)
+    }
+    if not copying:
+        return nodes
+    new: dict[Node, Node] = {}
     for node in nodes:
         operands = [new[each] for each in node.operands]
-        if OPS[node.op].kernel in IN_PLACE and (
-            operands[0].op == "input" or uses[node.operands[0]] > 1
-        ):
-            operands = [operands[0].then("identity")]
-        new[node] = node.on(operands)
-    return new[output] if output.operands else output.then("identity")
+        new[node] = node.on([operands[0].then("identity")] if node in copying else operands)
+    return ordered(new[output])

@@ -6,6 +6,7 @@ cdef extern from "simd/simd.h" nogil:
     ctypedef double real  # float or double, as the build says
     # As a return type, makes GCC interleave independent work. It would spill a product's sums.
     ctypedef void interleaved_void
+    ctypedef void unrolled_void  # likewise, makes it unroll the loops that it vectorises
     ctypedef struct vec:
         pass
     ctypedef struct mask:

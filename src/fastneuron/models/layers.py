@@ -275,9 +275,13 @@ def model_of(graph: Graph, network: bool = False, **naming: Any) -> Model:
     if not graph.outputs["y"].keeps_axis and last.given.ndim == 2:
         stages[-1] = Weights(last.given[0], last.bias), activation, alpha
     naming["scaling"] = next((n.parameter for n in graph.nodes if n.op == "scaling"), None)
-    if network or stages[1:]:
-        return Network([_unit(stage, dtype=graph.inputs.dtype) for stage in stages], **naming)
-    return _unit(stages[0], dtype=graph.inputs.dtype, **naming)
+    if not (network or stages[1:]):
+        return _unit(stages[0], dtype=graph.inputs.dtype, **naming)
+    # The constructor would want a model of each layer first.
+    model, dtype = Network.__new__(Network), graph.inputs.dtype
+    checked = [(w.checked(dtype), name, checked_alpha(name, alpha)) for w, name, alpha in stages]
+    model._build(checked, *map(naming.get, ("scaling", "features", "classes", "conventions")))
+    return model
 
 
 def _unit(stage: Stage, **options: Any) -> Unit:

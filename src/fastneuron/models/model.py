@@ -67,6 +67,7 @@ class Model(backend.Shortcut, Methods):
     graph: Graph
     history: Any = None  # what `fit` needs to continue from this model, or FORGOTTEN
     _backend: str
+    _derived: dict[Callable[[Graph], Graph], "Model"]
     _scorers: dict[tuple[str, float | None], Scorer]
 
     def __init__(
@@ -99,7 +100,7 @@ class Model(backend.Shortcut, Methods):
         graph = Graph(inputs, graph.outputs, labels, conventions)
         if any(node.op == "scaling" for node in graph.nodes):
             lowered(graph.y, inputs.dtype)  # which refuses weights that it makes infinite
-        vars(self).update(graph=graph, _backend=backend.current, _scorers={})
+        vars(self).update(graph=graph, _backend=backend.current, _scorers={}, _derived={})
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
@@ -179,12 +180,10 @@ class Model(backend.Shortcut, Methods):
 
     def derived(self, rewrite: Callable[[Graph], Graph]) -> "Model":
         """The model of another quantity of the same inputs, which is kept for later calls."""
-        known: dict[Any, Model] = vars(self).setdefault("_derived", {})
-        if rewrite not in known:
-            known[rewrite] = Model(
-                rewrite(self.graph), features=self.features, conventions=self.conventions
-            )
-        return known[rewrite]
+        if (model := self._derived.get(rewrite)) is None:
+            model = Model(rewrite(self.graph), features=self.features, conventions=self.conventions)
+            self._derived[rewrite] = model
+        return model
 
     def __repr__(self) -> str:
         ops = [activation_name(node) for node in self.graph.nodes if node.operands]

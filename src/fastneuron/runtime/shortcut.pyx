@@ -17,7 +17,7 @@ from libc.math cimport NAN
 from libc.stdint cimport uintptr_t
 from libc.string cimport memcpy
 
-from ..kernels.program cimport FLOAT32, FLOAT64, MATRIX, Kernel, Kind, Source
+from ..kernels.program cimport *
 from ..kernels.tuning cimport SHORTEST_SHARED_ROW, SHORTEST_VIEWED
 from .engine cimport Program
 from .sources cimport kind_of
@@ -102,7 +102,9 @@ cdef class Route:
                            and program.call_nanoseconds < SHORTEST_SHARED_ROW
                            and not (keeps_axis and labels is not None))
         if self.fits_stack and labels is None:
-            self.few_rows = max(1, <int>(100 / (20 + program.call_nanoseconds)))
+            # A tile of under four rows gains nothing on a neuron's or a head's weights.
+            least = 3 if program.steps.routine in (CENTRE, DOT, HEAD) else 1
+            self.few_rows = max(least, <int>(100 / (20 + program.call_nanoseconds)))
 
     cdef inline cnp.ndarray new_result(self, int axes, cnp.npy_intp* shape):
         if self.keeps_axis:

@@ -59,6 +59,12 @@ cdef const void* score_row(const Schedule* schedule, const void* x, void* slots)
                    schedule.row_slot_size, NULL)
 
 
+cdef inline void assign_buffers(const Plan* plan, Scratch* scratch) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(plan.schedule.slots):
+        scratch.slots[i].buffer = scratch.buffers + i * plan.slot_size
+
+
 cdef inline Tile* new_tile(Slot* slot, Py_ssize_t rows, Py_ssize_t width,
                            bint by_columns) noexcept nogil:
     slot.tile = (column_tile(slot.buffer, rows, width) if by_columns or width == 1
@@ -198,13 +204,13 @@ cdef inline Fault score_tile(const Plan* plan, Scratch* scratch, Py_ssize_t star
     cdef const Source* source = plan.source
     cdef const Schedule* schedule = plan.schedule
     cdef const Step* end = schedule.steps + schedule.count
-    cdef Py_ssize_t i, first = source.form == SPARSE and source.weights_by_input != NULL
+    cdef Py_ssize_t first = source.form == SPARSE and source.weights_by_input != NULL
     cdef real* out = <real*>plan.target.data + start * plan.target.row_stride
     cdef bint direct = not plan.target.labels and plan.target.row_stride == schedule.outputs
     cdef Slot* slots = scratch.slots
     cdef Tile* tile
-    for i in range(schedule.slots):
-        slots[i].buffer = scratch.buffers + i * plan.slot_size
+    if rows == 1:  # which finds its slots by their number
+        assign_buffers(plan, scratch)
     if first:
         tile = new_tile(slots + schedule.steps.result, rows, schedule.steps.outputs, False)
         if not sum_sparse(source, schedule.steps, start, tile):
@@ -238,6 +244,7 @@ cdef Fault score(const Plan* plan, Py_ssize_t start, Py_ssize_t stop, void* memo
     cdef Scratch scratch
     scratch.buffers = <real*>memory
     scratch.slots = <Slot*>(scratch.buffers + plan.schedule.slots * plan.slot_size)
+    assign_buffers(plan, &scratch)
     scratch.inputs = scratch.results = Prefetcher(NULL, NULL, plan.fetch_rate, NULL)
     if plan.streams and plan.schedule.outputs > 1:
         scratch.inputs.then = &scratch.results

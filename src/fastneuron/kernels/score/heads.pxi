@@ -7,6 +7,7 @@ cdef enum:
     MAX_SEGMENTS = 4
     MAX_HEAD_ROWS = 8
     MAX_HEAD_VECTORS = 6
+    MAX_ROW_VECTORS = 12  # of sums, for a single row
     MAX_TERMS = STRIP // 2
     LONG_ROW = 40 * STRIP
 
@@ -152,46 +153,58 @@ cdef inline void head_rows(int rows, int quads, const Head* head, const Tile* x,
         done += vectors
 
 
-cdef inline void head_row_group(int vectors, int segments, int quads, const Head* head,
+cdef inline void head_row_group(int vectors, int together, int quads, const Head* head,
                                 const real* x, Py_ssize_t done, real* totals) noexcept nogil:
-    cdef vec sums[MAX_SEGMENTS][MAX_HEAD_VECTORS]
+    # Takes this many segments at a time.
+    cdef vec sums[MAX_SEGMENTS][MAX_ROW_VECTORS]
+    cdef vec earlier[MAX_ROW_VECTORS]
     cdef vec value
     cdef const real* w = head.w + done * LANES
-    cdef int s, v, last = segments - 1, terms = quads * QUAD
-    cdef Py_ssize_t k = 0, w_stride = head.w_stride
+    cdef real* kept = <real*>opaque(<real*>earlier)
+    cdef int s, v, first = 0, last = together - 1, terms = quads * QUAD
+    cdef Py_ssize_t k = 0, stop, w_stride = head.w_stride
     cdef Py_ssize_t w_gap = <size_t>head.segment // terms * w_stride
-    for s in range(segments):
-        for v in range(vectors):
-            sums[s][v] = vset(0)
-    while k < head.segment:
-        for s in range(segments):
+    while True:
+        for s in range(together):
             for v in range(vectors):
-                sums[s][v] = vfma(spread(quads, v, x + s * head.segment + k, terms),
-                                  vload(w + s * w_gap + v * LANES), sums[s][v])
-        k, w = k + terms, w + w_stride
-    k, w = segments * head.segment, w + last * w_gap
-    while k < head.width:
+                sums[s][v] = vset(0)
+        stop = k + head.segment
+        while k < stop:
+            for s in range(together):
+                for v in range(vectors):
+                    sums[s][v] = vfma(spread(quads, v, x + s * head.segment + k, terms),
+                                      vload(w + s * w_gap + v * LANES), sums[s][v])
+            k, w = k + terms, w + w_stride
+        k, w = k + last * head.segment, w + last * w_gap
+        while first + together == head.segments and k < head.width:
+            for v in range(vectors):
+                sums[last][v] = vfma(spread(quads, v, x + k, head.width - k), vload(w + v * LANES),
+                                     sums[last][v])
+            k, w = k + terms, w + w_stride
         for v in range(vectors):
-            sums[last][v] = vfma(spread(quads, v, x + k, head.width - k), vload(w + v * LANES),
-                                 sums[last][v])
-        k, w = k + terms, w + w_stride
-    for v in range(vectors):
-        for s in range(1, segments):
-            sums[0][v] = vadd(sums[0][v], sums[s][v])
+            if first:
+                sums[0][v] = vadd(vload(kept + v * LANES), sums[0][v])
+            for s in range(1, together):
+                sums[0][v] = vadd(sums[0][v], sums[s][v])
+        first += together
+        if first == head.segments:
+            break
+        for v in range(vectors):
+            vstore(kept + v * LANES, sums[0][v])
     for v in range(pieces(vectors, quads)):
         value = as_quads(quads, sums[0][v * quads], sums[0][min(v * quads + 1, vectors - 1)])
         vstore(totals + v * LANES, vadd(fold_four(value, value, value, value, QUAD, 1),
                                         vload(head.bias + (<size_t>done // quads + v) * LANES)))
 
 
-cdef inline void head_row_groups(int segments, int quads, const Head* head, Py_ssize_t outputs,
+cdef inline void head_row_groups(int together, int quads, const Head* head, Py_ssize_t outputs,
                                  const real* x, real* z, Py_ssize_t z_stride) noexcept nogil:
-    cdef real totals[MAX_HEAD_VECTORS * LANES]
+    cdef real totals[MAX_ROW_VECTORS * LANES]
     cdef Py_ssize_t total = pieces(outputs * quads, QUADS), done = 0, vectors, first, j
-    cdef int most = min(MAX_HEAD_VECTORS, (REGISTERS - 4) // segments)
-    while done < total and segments != 3:  # there are never three, so that case is not built
+    cdef int most = MAX_ROW_VECTORS // together
+    while done < total:
         vectors, first = next_vectors(quads, total - done, most), <size_t>done // quads * QUADS
-        with_constant(vectors, most, head_row_group, segments, quads, head, x, done, totals)
+        with_constant(vectors, most, head_row_group, together, quads, head, x, done, totals)
         for j in range(min(pieces(vectors, quads) * QUADS, outputs - first)):
             z[(first + j) * z_stride] = totals[j * QUAD]
         done += vectors
@@ -239,11 +252,16 @@ cdef inline void head_lanes(int quads, const Head* head, Py_ssize_t outputs, con
 
 cdef inline void head_row_of(int quads, const Head* head, Py_ssize_t outputs, const real* x,
                              real* z, Py_ssize_t z_stride) noexcept nogil:
+    # As many segments at once as leaves the weights to be read in one pass.
+    cdef Py_ssize_t total = pieces(outputs * quads, QUADS)
     if LANES == 1:
         head_lanes(quads, head, outputs, x, 1, z, z_stride)
+    elif head.segments == 4 and 4 * total <= MAX_ROW_VECTORS:
+        head_row_groups(4, quads, head, outputs, x, z, z_stride)
+    elif head.segments > 1 and 2 * total <= MAX_ROW_VECTORS:
+        head_row_groups(2, quads, head, outputs, x, z, z_stride)
     else:
-        with_constant(head.segments, MAX_SEGMENTS, head_row_groups, quads, head, outputs, x, z,
-                      z_stride)
+        head_row_groups(1, quads, head, outputs, x, z, z_stride)
 
 
 cdef void head_row_into(const Step* step, const real* x, real* z,

@@ -20,6 +20,17 @@ cdef inline void narrow_singly(Py_ssize_t width, const real* x, Py_ssize_t row_s
         z[i] = total
 
 
+cdef unrolled_void shortest_rows(Py_ssize_t width, const real* x, const real* weights, real bias,
+                                 real* z, Py_ssize_t rows) noexcept nogil:
+    # With a constant width the compiler vectorises this into whole-vector shuffles.
+    if width == 1:
+        narrow_singly(1, x, 1, weights, bias, z, rows)
+    elif width == 2:
+        narrow_singly(2, x, 2, weights, bias, z, rows)
+    else:
+        narrow_singly(3, x, 3, weights, bias, z, rows)
+
+
 cdef inline vec narrow_lanes(int width, const real* x, Py_ssize_t row_stride, const vec* weights,
                              vec total) noexcept nogil:
     cdef vec columns[STRIP]
@@ -39,12 +50,34 @@ cdef inline vec narrow_lanes(int width, const real* x, Py_ssize_t row_stride, co
     return total
 
 
+cdef inline void narrow_rows(int width, const real* x, Py_ssize_t row_stride, Py_ssize_t rows,
+                             Py_ssize_t i, int cold, const vec* weights, vec bias,
+                             real* z) noexcept nogil:
+    # A first and a last vector overlap those from row i on.
+    cdef int v, count = 4 if width <= 2 else 1
+    if i:
+        vstore(z, narrow_lanes(width, x, row_stride, weights, bias))
+    while i + count * LANES <= rows:
+        if cold:
+            prefetch_span(<char*>(x + i * row_stride) + cold, count * LANES * width * sizeof(real))
+        for v in range(count):
+            vstore(z + i + v * LANES,
+                   narrow_lanes(width, x + (i + v * LANES) * row_stride, row_stride, weights, bias))
+        i += count * LANES
+    while i < rows:
+        i = min(i, rows - LANES)
+        vstore(z + i, narrow_lanes(width, x + i * row_stride, row_stride, weights, bias))
+        i += LANES
+
+
 cdef inline void narrow_neuron_of(int width, const Step* step, const Tile* x,
                                   real* z) noexcept nogil:
     cdef vec weights[STRIP]
     cdef real bias = (<const real*>step.bias)[0]
     cdef const real* data = x.data
-    cdef Py_ssize_t group, i, rows = x.rows, row_stride = x.stride
+    cdef Py_ssize_t group, rows = x.rows, row_stride = x.stride
+    # A store across two cache lines is slow, so most begin at this row.
+    cdef Py_ssize_t i = (-<size_t>z % sizeof(vec)) // sizeof(real) if rows >= 8 * LANES else 0
     cdef vec total
     cdef int k, cold = x.cold
     for k in range(width):
@@ -55,18 +88,15 @@ cdef inline void narrow_neuron_of(int width, const Step* step, const Tile* x,
             for k in range(width):
                 total = vfma(vload(data + k * row_stride + group * LANES), weights[k], total)
             vstore(z + group * LANES, total)
-    elif width < max(QUAD, 3) and row_stride == width and not WHOLE_LINES:
-        # With a constant width the compiler vectorises this into whole-vector shuffles.
-        narrow_singly(width, data, width, <const real*>step.weights, bias, z, rows)
     elif rows < LANES or width < QUAD and row_stride != width:
         narrow_singly(width, data, row_stride, <const real*>step.weights, bias, z, rows)
+    elif width < 4 and row_stride == width and not WHOLE_LINES:
+        narrow_singly(width, data, width, <const real*>step.weights, bias, z, i)
+        shortest_rows(width, data + i * width, <const real*>step.weights, bias, z + i, rows - i)
+    elif WHOLE_LINES and row_stride == width:
+        narrow_rows(width, data, width, rows, i, cold, weights, vset(bias), z)
     else:
-        for group in range(pieces(rows, LANES)):
-            i = min(group * LANES, rows - LANES)
-            if cold:
-                prefetch_span(<char*>(data + i * row_stride) + cold, LANES * width * sizeof(real))
-            vstore(z + i, narrow_lanes(width, data + i * row_stride, row_stride, weights,
-                                       vset(bias)))
+        narrow_rows(width, data, row_stride, rows, i, cold, weights, vset(bias), z)
 
 
 cdef void narrow_neuron(const Step* step, const Tile* x, const Tile* y) noexcept nogil:
@@ -116,7 +146,8 @@ cdef inline void narrow_layer_of(int outputs, const Step* step, const Tile* give
 
 
 cdef inline bint is_narrow_layer(const Step* step, const Tile* x) noexcept nogil:
-    return step.outputs <= NARROW_OUTPUTS and step.inputs >= 2 * QUAD and x.rows >= LANES
+    return step.outputs <= NARROW_OUTPUTS and step.inputs >= (2 * QUAD if WHOLE_LINES
+                                                              else 6) and x.rows >= LANES
 
 
 cdef void narrow_layer(const Step* step, const Tile* x, const Tile* y) noexcept nogil:

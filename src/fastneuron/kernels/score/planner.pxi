@@ -91,7 +91,7 @@ cdef inline Py_ssize_t best_rows(const Schedule* schedule, Py_ssize_t width, bin
     cdef Py_ssize_t room = 7 * <size_t>caches.first // 12  # for a step's input and its output
     cdef Py_ssize_t rows = max(rows_within(room // 2, width, TILE_UNIT), TILE_UNIT)
     if from_columns:
-        rows = min(rows, <Py_ssize_t>(COLUMN_RUN_BYTES // sizeof(real)))
+        rows = min(rows, <Py_ssize_t>(COLUMN_RUN_BYTES // sizeof(real)) * (4 if borrowed else 1))
     elif first.routine == DOT and schedule.widest <= 2:
         # No weights to reuse: all that matters is that a converted tile stays near.
         rows = max(rows_within(room, width, LANES), LANES)

@@ -191,18 +191,20 @@ cdef void broadcast(const Step* step, const Tile* operands, const Tile* y) noexc
 
 cdef void write_products(const Step* step, const Tile* x, const Tile* y) noexcept nogil:
     # Both tiles are by rows, unless they are one value wide.
-    cdef Py_ssize_t i, j, k, width = step.inputs, whole = width - width % LANES
-    cdef Py_ssize_t neurons = step.outputs // width
+    cdef Py_ssize_t _i, j, k, width = step.inputs, whole = width - width % LANES
+    cdef Py_ssize_t rows = x.rows, neurons = step.outputs // width
+    cdef Py_ssize_t x_stride = between_rows(x), y_stride = between_rows(y)
     cdef const real* row
     cdef const real* w
     cdef real* into
-    for i in range(x.rows):
-        row = x.data + i * between_rows(x)
-        for j in range(neurons):
-            w, into = <const real*>step.weights + j * step.weight_stride, y.data + j * width
-            into += i * between_rows(y)
+    for j in range(neurons):
+        row, w = x.data, <const real*>step.weights + j * step.weight_stride
+        into = y.data + j * width
+        for _i in range(rows):
             for k in range(whole // LANES):
                 vstore(into + k * LANES, vmul(vload(row + k * LANES), vload(w + k * LANES)))
             if whole < width:
-                vstore_part(into + whole, vmul(vload_part(row + whole, width - whole),
-                                               vload(w + whole)), width - whole)
+                vstore_part(into + whole,
+                            vmul(vload_part(row + whole, width - whole), vload(w + whole)),
+                            width - whole)
+            row, into = row + x_stride, into + y_stride

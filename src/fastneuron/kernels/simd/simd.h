@@ -46,7 +46,9 @@ typedef double real;
 
 #if defined(__GNUC__) && !defined(__clang__)
 #define interleaved_void __attribute__((optimize("schedule-insns", "sched-pressure", "fp-contract=off"))) void
+#define unrolled_void __attribute__((optimize("unroll-loops", "fp-contract=off"))) void
 #else
+#define unrolled_void void
 #define interleaved_void void
 #endif
 
