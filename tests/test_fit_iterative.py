@@ -14,8 +14,8 @@ import fastneuron as fn
 from fastneuron.graph.graph import Inputs
 from fastneuron.learn.examples import DOUBLE, Examples
 from fastneuron.learn.fitting import HIDDEN
-from fastneuron.learn.moments import Standardizer
-from fastneuron.learn.parameters import Adam, Architecture
+from fastneuron.learn.moments import Scaler
+from fastneuron.learn.parameters import Adam, ModelSpec
 from fastneuron.learn.passes import Passes
 from fastneuron.runtime import backend as backends
 
@@ -29,11 +29,11 @@ def both_passes(rng, sizes, link, hidden, dtype, rows=61):
     labelled = link in ("softmax", "step")
     y = rng.integers(0, max(2, sizes[-1]), (rows, 1)) if labelled else rng.random((rows, sizes[-1]))
     examples = Examples(Inputs(sizes[0], DOUBLE), [x], y * 1.0, rng.integers(0, 3, rows) * 1.0)
-    standardizer = Standardizer(rng.normal(size=sizes[0]), rng.uniform(1, 2, sizes[0]))
-    architecture = Architecture(sizes, link, True, hidden, 0.3, np.dtype(dtype))
+    scaler = Scaler(rng.normal(size=sizes[0]), rng.uniform(1, 2, sizes[0]))
+    spec = ModelSpec(sizes, link, True, hidden, 0.3, np.dtype(dtype))
     with mock.patch.object(backends, "current", "python"):
-        plain = Passes(examples, standardizer, architecture)
-    pair = Passes(examples, standardizer, architecture), plain
+        plain = Passes(examples, scaler, spec)
+    pair = Passes(examples, scaler, spec), plain
     layers = [rng.normal(size=(o, i + 1)) / (i + 1) ** 0.5 for o, i in plain.parameters.shapes]
     for passes in pair:
         passes.parameters.load(*layers)
@@ -53,7 +53,7 @@ def test_kernels_backpropagate_as_the_fallback_does(compiled, rng, hidden):
 def test_kernels_take_the_same_adam_steps(compiled, rng, dtype, batch):
     pair, order = both_passes(rng, (5, 19, 6, 3), "softmax", "tanh", dtype), rng.permutation(61)
     tallies = [
-        p.descend(order, Adam(*(p.parameters.zeros() for _ in "mv"), 0, 0.1, batch), 0.01)
+        p.loops.descend(order, Adam(*(p.parameters.zeros() for _ in "mv"), 0, 0.1, batch), 0.01)
         for p in pair
     ]
     np.testing.assert_allclose(*tallies, rtol=1e-5)
@@ -66,7 +66,7 @@ def test_kernels_make_the_same_corrections(compiled, rng, sizes):
         both_passes(rng, sizes, "step", "identity", np.float64),
         np.array([48, 0, 32, 16]),
     )
-    assert tuple(pair[0].correct(firsts, 16)) == pair[1].correct(firsts, 16)
+    assert tuple(pair[0].loops.correct(firsts, 16)) == pair[1].loops.correct(firsts, 16)
     np.testing.assert_allclose(*(p.parameters.vector for p in pair), atol=1e-12)
 
 

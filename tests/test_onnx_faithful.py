@@ -66,6 +66,12 @@ def test_a_formula_with_another_constant_is_not_that_activation():
         fn.from_onnx(source(body))
 
 
+def test_a_large_mean_is_subtracted_before_the_weights(backend):
+    file = source("a = Abs (x); c = Sub (a, epoch); y = MatMul (c, W)")
+    x = np.float32([[1.7e9, 1.7e9 + 128, 1.7e9, 1.7e9]])
+    assert_close(fn.from_onnx(file)(x) / 128, CONSTANTS["W"][1:2], np.float32)
+
+
 def test_infinity_stays_in_its_own_value(backend):
     doubled = fn.from_onnx(source("e = Exp (x); y = Mul (e, two)"))
     assert doubled([100, 0, 0, 0]).tolist() == [np.inf, 2, 2, 2]

@@ -13,9 +13,9 @@ import numpy as np
 from .checks import DOUBLE, Array, real_array
 from .graph.graph import Graph, Output
 from .graph.node import Node, Weights
+from .graph.ops import activation_name
 from .graph.scaling import Scaling
 from .inputs import is_sparse, library_of
-from .models import activations
 from .models.layers import Neuron
 
 __all__ = ["Hyperplane", "cosine", "distance", "hyperplane", "preactivation_for", "projection"]
@@ -87,7 +87,7 @@ INVERSES: dict[str, tuple[Callable[[Array, float], Any], float, float]] = {
 def preactivation_for(neuron: Neuron, y: Any) -> Any:
     """The z at which the neuron gives y, so 0 for a sigmoid's 0.5."""
     activation, alpha = _checked(neuron).activation, neuron.alpha
-    name = activations.name(activation)
+    name = activation_name(activation)
     if callable(activation) or name not in INVERSES or (alpha is not None and alpha <= 0):
         raise ValueError(
             f"{name}{'' if alpha is None else f' with alpha={alpha}'} has no inverse that "

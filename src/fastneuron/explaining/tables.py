@@ -97,9 +97,8 @@ def _op(step: OpTrace, most: int) -> Table:
     shown = largest(step.y, most)
     rows = [[label(step.output_names[k]), number(step.y[k])] for k in shown]
     rows += [[f"{len(step.y) - len(shown)} more"]] * (len(shown) < len(step.y))
-    return Table(
-        f"{step.name} = {label(step.op)}({', '.join(step.operands)})", ["name", "value"], rows
-    )
+    title = f"{step.name} = {label(step.op)}({', '.join(step.operands)})"
+    return Table(title, ["name", "value"], rows)
 
 
 def _scaling(
@@ -110,13 +109,8 @@ def _scaling(
     shown = largest(np.abs(first.products).max(axis=0) if first else scaled, most)
     digits = 10 if np.nanmax(np.abs(scaling.mean / scaling.scale)) > 100 else 6  # for timestamps
     columns = [values, *(getattr(scaling, name) for name in used), scaled]
-    rows = [
-        [
-            label(names[k]),
-            *(number(c[k], 6 if c is scaled else digits) for c in columns),
-        ]
-        for k in shown
-    ]
+    places = [digits] * (len(columns) - 1) + [6]
+    rows = [[label(names[k]), *map(number, [c[k] for c in columns], places)] for k in shown]
     rows += [[f"{len(values) - len(shown)} more"]] * (len(shown) < len(values))
     return Table("Input scaling", ["input", "value", *used, "scaled"], rows)
 

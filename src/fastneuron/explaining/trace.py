@@ -10,7 +10,6 @@ import numpy as np
 
 from ..checks import Array
 from ..graph.graph import Inputs, Output, is_activation
-from ..graph.heads import activation_name
 from ..graph.node import Node, input_of, uses_of
 from ..graph.ops import OPS
 from ..graph.scaling import Scaling
@@ -153,7 +152,7 @@ def _traces(model: Model, known: dict[Node, Array], inputs: tuple[Any, ...]) -> 
 
 
 def _title(node: Node) -> str:
-    return activation_name(node) + (f"({node.parameter:g})" if OPS[node.op].alpha else "")
+    return node.name + (f"({node.parameter:g})" if OPS[node.op].alpha else "")
 
 
 def _numbered(stem: str, count: int) -> tuple[str, ...]:

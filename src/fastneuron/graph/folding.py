@@ -14,6 +14,9 @@ from .ops import OPS
 from .recognition import recognised
 from .scaling import NEUTRAL, Scaling
 
+MAX_SHIFT = 100  # a larger one, such as a timestamp's mean, would cancel digits in a later bias
+MAX_PADDED_WEIGHTS = 2**24
+
 
 class Affine(NamedTuple):
     """node * times + plus, kept apart until it is known what follows."""
@@ -48,11 +51,8 @@ def input_stage(node: Node) -> tuple[Node, Array, Scaling] | None:
 
 def _scaled(x: Node, places: Array, scaling: Scaling, **changes: Any) -> Node:
     scaling = Scaling(**vars(scaling) | changes) if changes else scaling
-    return (
-        x.select(places).then("scaling", parameter=scaling)
-        if scaling.in_use()
-        else x.select(places)
-    )
+    x = x.select(places)
+    return x.then("scaling", parameter=scaling) if scaling.in_use() else x
 
 
 def _with_rows(layer: Node, weights: Array, bias: Array) -> Node:
@@ -128,6 +128,8 @@ class Folder:
             mean = stage[2].mean - plus * scale
             if np.isfinite([scale, mean]).all() and scale.all():
                 return Affine(_scaled(*stage, scale=scale, mean=mean))
+        if np.any(abs(plus) > MAX_SHIFT) and x.node.op != "dense":
+            return Affine(self._settled(x).affine(times, plus))
         x = Affine(x.node, x.times * times, x.plus * times + plus)
         is_complement = np.all(x.times == -1) and np.all(x.plus == 1)
         if is_complement and x.node.op in PROBABILITIES and (dense := self._own_dense(x.node)):
@@ -256,9 +258,8 @@ def _in_scaling(node: Node, dtype: np.dtype[Any]) -> Node | None:
     low, high = np.sort(own, axis=0)
     if not (np.all(low < np.inf) and np.all(high > -np.inf) and not np.isnan(own).any()):
         return None
-    return _scaled(
-        *stage, **{name: np.clip(vars(scaling)[name], low, high) for name in ("low", "high")}
-    )
+    low, high = np.clip([scaling.low, scaling.high], low, high)
+    return _scaled(*stage, low=low, high=high)
 
 
 def _reading_every_input(output: Node) -> Node:
@@ -272,9 +273,8 @@ def _reading_every_input(output: Node) -> Node:
     before = ordered(first.operands[0])
     if all(node.op != "select" for node in before) or any(uses[node] > 1 for node in before):
         return output
-    if len(np.unique(places)) < len(places) or first.width * x.width > max(
-        2**24, 4 * first.parameter.matrix.size
-    ):
+    is_sparse = x.width > 4 * len(places) and first.width * x.width > MAX_PADDED_WEIGHTS
+    if is_sparse or len(np.unique(places)) < len(places):
         return output
     fields = {name: np.full(x.width, value) for name, value in NEUTRAL.items()}
     for name in ("fill", "low", "high"):  # an unused input must not spread NaN or infinity
@@ -283,11 +283,8 @@ def _reading_every_input(output: Node) -> Node:
         fields[name][places] = values
     weights = np.zeros((first.width, x.width), first.parameter.matrix.dtype)
     weights[:, places] = first.parameter.matrix
-    new = {
-        first: _scaled(x, np.arange(x.width), Scaling(**fields)).dense(
-            weights, first.parameter.bias
-        )
-    }
+    everything = _scaled(x, np.arange(x.width), Scaling(**fields))
+    new = {first: everything.dense(weights, first.parameter.bias)}
     for node in nodes:
         new.setdefault(node, node.on([new[each] for each in node.operands]))
     return new[output]

@@ -30,12 +30,6 @@ def has_probabilities(graph: Graph) -> bool:
     return graph.task != "regression" and graph.link in PROBABILITIES + SOFTMAXES
 
 
-def activation_name(node: Node) -> str:
-    if node.op != "function":
-        return node.op
-    return getattr(node.parameter, "__name__", type(node.parameter).__name__)
-
-
 def _decision(graph: Graph) -> Output:
     op = "unit_step" if graph.link == "unit_step" else "step"
     if graph.task == "multiclass":
@@ -58,7 +52,7 @@ def _thresholded(graph: Graph, threshold: float) -> Output:
 
 def _probabilities(graph: Graph, log: bool) -> Node:
     if not has_probabilities(graph):
-        ending = "identity" if graph.y is graph.z else activation_name(graph.y)
+        ending = "identity" if graph.y is graph.z else graph.y.name
         raise ValueError(
             "probabilities need a sigmoid or softmax output, but this model ends in "
             f"{ending}. Use preactivation(x) for its raw scores"

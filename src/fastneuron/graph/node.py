@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..checks import Array, finite, frozen
-from .ops import OPS
+from .ops import OPS, activation_name
 
 
 class Weights:
@@ -42,6 +42,10 @@ class Node:
         self.width: int = rules.width([each.width for each in self.operands], parameter)
         if self.width < 1:
             raise ValueError(f"{op} gives no values")
+
+    @property
+    def name(self) -> str:
+        return activation_name(self.parameter if self.op == "function" else self.op)
 
     def then(self, op: str, *others: Any, parameter: Any = None) -> "Node":
         return Node(op, self, *others, parameter=parameter)

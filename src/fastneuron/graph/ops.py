@@ -143,3 +143,10 @@ OPS: dict[str, Op] = {
 # Each name, with its default alpha where it takes one.
 ACTIVATIONS = {name: op.alpha for name, op in OPS.items() if op.is_activation}
 SOFTMAXES = ("softmax", "log_softmax")
+
+
+def activation_name(activation: Any) -> str:
+    """Of an op, or of a Python function in its place."""
+    if isinstance(activation, str):
+        return activation
+    return getattr(activation, "__name__", type(activation).__name__)

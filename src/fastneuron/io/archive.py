@@ -4,7 +4,7 @@ import math
 import os
 import struct
 import zipfile
-from typing import IO, Any, BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -31,7 +31,6 @@ class Archive:
     def __init__(self, file: BinaryIO) -> None:
         size = _check_envelope(file)
         self.zip = zipfile.ZipFile(file)
-        self.renamed: dict[str, str] = {}  # the name under which an older version has an array
         if any(member.compress_type != zipfile.ZIP_STORED for member in self.zip.infolist()):
             raise ValueError("an array is marked as compressed, which fastneuron.save never does")
         if sum(member.file_size for member in self.zip.infolist()) > size:
@@ -40,29 +39,18 @@ class Archive:
     def header(self) -> bytes:
         return self.array(HEADER, np.uint8).tobytes()
 
-    def declared(self, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    def array(self, name: str, *dtypes: Any) -> Array:
         with self.zip.open(f"{name}.npy") as member:
-            return self._read_description(name, member)
-
-    def array(self, name: str, dtype: Any) -> Array:
-        name = self.renamed.get(name, name)
-        with self.zip.open(f"{name}.npy") as member:
-            shape, stored = self._read_description(name, member)
-            if stored.newbyteorder("=") != dtype:
-                raise ValueError(f"{name} has the dtype {stored}, not {np.dtype(dtype)}")
-            return np.frombuffer(member.read(), stored).reshape(shape)
-
-    def _read_description(self, name: str, member: IO[bytes]) -> tuple[tuple[int, ...], Any]:
-        np.lib.format.read_magic(member)
-        shape, fortran, dtype = np.lib.format.read_array_header_1_0(member)
-        count = math.prod(shape)
-        if fortran or dtype.kind not in "fiu":
-            raise ValueError(f"{name} is not a C-ordered array of the right dtype")
-        if count > MAX_WEIGHTS:
-            raise Refusal(f"declares {count:,} values, over the limit of {MAX_WEIGHTS:,}")
-        if count * dtype.itemsize != self.zip.getinfo(f"{name}.npy").file_size - member.tell():
-            raise ValueError(f"{name} declares the shape {shape}, which is not what it holds")
-        return shape, dtype
+            np.lib.format.read_magic(member)
+            shape, fortran, dtype = np.lib.format.read_array_header_1_0(member)
+            count = math.prod(shape)
+            if fortran or dtype.newbyteorder("=") not in dtypes:
+                raise ValueError(f"{name} is not a C-ordered array of the right dtype")
+            if count > MAX_WEIGHTS:
+                raise Refusal(f"declares {count:,} values, over the limit of {MAX_WEIGHTS:,}")
+            if count * dtype.itemsize != self.zip.getinfo(f"{name}.npy").file_size - member.tell():
+                raise ValueError(f"{name} declares the shape {shape}, which is not what it holds")
+            return np.frombuffer(member.read(), dtype).reshape(shape)
 
 
 def _check_envelope(file: BinaryIO) -> int:

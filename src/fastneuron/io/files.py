@@ -10,9 +10,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
+from ..graph.graph import Graph
+from ..models.model import Model, checked_model
+
 PathLike = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 2**31
+
+
+def graph_without_code(model: Model, file: str) -> Graph:
+    graph = checked_model(model).graph
+    if function := next((node for node in graph.nodes if node.op == "function"), None):
+        raise ValueError(
+            f"the model uses the Python function {function.name}, "
+            f"and {file} holds no code. Use a named activation, or pickle the model"
+        )
+    return graph
 
 
 def as_tuples(value: Any) -> Any:

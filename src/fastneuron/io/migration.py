@@ -1,38 +1,31 @@
-"""Older model files, as the current format would have them."""
+"""Older model files, as the graph that the current format would hold."""
 
 from typing import Any
 
+import numpy as np
+
+from ..graph.graph import Graph, Inputs, Output
 from ..graph.limits import MAX_LAYERS, check_limit
-from ..graph.ops import ACTIVATIONS
+from ..graph.node import Weights, input_of
+from ..graph.scaling import NEUTRAL, Scaling
+from ..models.activations import activated, checked_alpha
 from .archive import Archive
 
 
-def from_version_1(header: dict[str, Any], archive: Archive) -> dict[str, Any]:
-    """That held a list of layers. Returns the new header, and renames the archive's arrays."""
-    layers, nodes, names = header["layers"], list[dict[str, Any]](), {}
-    check_limit(len(layers), MAX_LAYERS, "layers")
-    first, dtype = archive.declared("weights_0")
-    last, _ = archive.declared(f"weights_{len(layers) - 1}")
-
-    def add(op: str, parameter: Any = None, **arrays: str) -> None:
-        names.update({f"{new}_{len(nodes)}": old for new, old in arrays.items()})
-        nodes.append({"op": op, "operands": [len(nodes) - 1][: len(nodes)], "parameter": parameter})
-
-    add("input", first[-1] if first else 1)
+def from_version_1(header: dict[str, Any], archive: Archive) -> Graph:
+    """That held a list of layers."""
+    check_limit(len(header["layers"]), MAX_LAYERS, "layers")
+    layers = [
+        Weights(*(archive.array(f"{part}_{place}", "f4", "f8") for part in ("weights", "bias")))
+        for place in range(len(header["layers"]))
+    ]
+    first, last = layers[0].given, layers[-1].given
+    node = input_of(width := layers[0].matrix.shape[1])
     if header["scaling"]:
-        add("scaling", scaling="scaling")
-    for place, layer in enumerate(layers):
-        if layer["activation"] not in ACTIVATIONS:
-            raise ValueError(
-                f"layer {place} has the unknown activation {layer['activation']!r:.40}"
-            )
-        add("dense", weights=f"weights_{place}", bias=f"bias_{place}")
-        add(layer["activation"], layer["alpha"])
-    archive.renamed = names
-    graph = {
-        "dtype": dtype.name,
-        "elementwise": not first,
-        "nodes": nodes,
-        "outputs": {"y": {"node": len(nodes) - 1, "keeps_axis": len(last) == 2}},
-    }
-    return {"conventions": None, "fitted": False} | header | graph
+        fields = zip(NEUTRAL, archive.array("scaling", "f8"), strict=True)
+        node = node.then("scaling", parameter=Scaling(**dict(fields)))
+    for weights, layer in zip(layers, header["layers"], strict=True):
+        alpha = checked_alpha(layer["activation"], layer["alpha"])
+        node = activated(node.then("dense", parameter=weights), layer["activation"], alpha)
+    inputs = Inputs(width, np.dtype(first.dtype.name), elementwise=first.ndim == 0)
+    return Graph(inputs, {"y": Output(node, last.ndim == 2)})

@@ -12,15 +12,14 @@ import numpy as np
 from ..checks import Array, model_dtype
 from ..graph.conventions import Conventions
 from ..graph.graph import Graph, Inputs, Output, nodes_of, records_of
-from ..graph.heads import activation_name
 from ..graph.limits import MAX_NODES, OverLimit, check_graph, check_limit
 from ..graph.node import Weights, constant, ordered
 from ..graph.ops import OPS
 from ..graph.scaling import NEUTRAL, Scaling
 from ..models.layers import Network, model_of
-from ..models.model import FORGOTTEN, Model, checked_model
+from ..models.model import FORGOTTEN, Model
 from .archive import Archive, Refusal, write_archive
-from .files import PathLike, as_tuples
+from .files import PathLike, as_tuples, graph_without_code
 from .migration import from_version_1
 
 VERSION = 2
@@ -33,12 +32,7 @@ PARSE_ERRORS = (
 
 def save(model: Model, path: PathLike) -> None:
     """Write the model to exactly this path. If that fails, any file already there stays whole."""
-    graph = checked_model(model).graph
-    if function := next((node for node in graph.nodes if node.op == "function"), None):
-        raise ValueError(
-            f"the model uses the Python function {activation_name(function)}, "
-            "and a model file holds no code. Use a named activation, or pickle the model"
-        )
+    graph = graph_without_code(model, "a model file")
     check_graph(graph.y)
     nodes, arrays = [], dict[str, Array]()
     for place, (op, operands, parameter) in enumerate(records_of(graph.nodes)):
@@ -106,9 +100,8 @@ def _read_model(archive: Archive) -> Model:
             f"has format version {header['version']}, newer than the {VERSION} that this "
             "fastneuron reads. Upgrade fastneuron"
         )
-    if header["version"] == 1:
-        header = from_version_1(header, archive)
-    graph, classes = _read_graph(header, archive), as_tuples(header["classes"])
+    graph = (from_version_1 if header["version"] == 1 else _read_graph)(header, archive)
+    classes, conventions = as_tuples(header["classes"]), header.get("conventions")
     if header["class_dtype"] is not None:
         if np.dtype(header["class_dtype"]).kind not in "iuf":
             raise ValueError("its class_dtype is not a number type")
@@ -118,11 +111,11 @@ def _read_model(archive: Archive) -> Model:
         network=bool(header["network"]),
         features=as_tuples(header["features"]),
         classes=classes,
-        conventions=None if header["conventions"] is None else Conventions(**header["conventions"]),
+        conventions=None if conventions is None else Conventions(**conventions),
     )
     if _form(model.graph) != _form(graph):
         raise ValueError("its weights do not have the shapes that its header implies")
-    return model.with_history(FORGOTTEN if header["fitted"] else None)
+    return model.with_history(FORGOTTEN if header.get("fitted") else None)
 
 
 def _form(graph: Graph) -> tuple[bool, bool]:

@@ -1,5 +1,6 @@
 """The passes where BLAS or SciPy is the faster: wide matrices, sparse rows, and rarer sums."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,25 +9,16 @@ from ..checks import DOUBLE, Array
 from ..inputs.rows import dense
 from .examples import Examples, or_ones
 from .losses import loss_and_slopes, mean_of, weighted_hessian
-from .moments import Standardizer, binary_exponents
-from .parameters import Architecture, Parameters
+from .moments import Scaler, binary_exponents
+from .parameters import ModelSpec, Parameters
 
 
+@dataclass
 class BlasPasses:
-    def __init__(
-        self,
-        examples: Examples,
-        standardizer: Standardizer,
-        architecture: Architecture,
-        parameters: Parameters,
-    ) -> None:
-        self.examples, self.standardizer, self.architecture, self.parameters = (
-            examples,
-            standardizer,
-            architecture,
-            parameters,
-        )
-        self.centre, self.gain = standardizer.centre, standardizer.gain
+    examples: Examples
+    scaler: Scaler
+    spec: ModelSpec
+    parameters: Parameters
 
     def sparse_spread(self) -> Array:
         """For sparse rows, whose centre is their offset and whose gain is 1."""
@@ -41,9 +33,9 @@ class BlasPasses:
 
     def scores(self, layer: Array) -> Array:
         """Every row's z through one layer. This and `sums` centre last, which costs digits."""
-        weights = layer[:, :-1] * self.gain
+        weights = layer[:, :-1] * self.scaler.gain
         z: Array = np.concatenate([x @ weights.T for x in self.examples.matrices()])
-        z += layer[:, -1] - weights @ (self.centre - self.examples.offset)
+        z += layer[:, -1] - weights @ (self.scaler.centre - self.examples.offset)
         return z
 
     def sums(self, slopes: Array) -> Array:
@@ -52,17 +44,17 @@ class BlasPasses:
         for x in self.examples.matrices():
             by_input += slopes[start : (start := start + x.shape[0])].T @ x
         total = slopes.sum(axis=0)[:, None]
-        by_input -= total * (self.centre - self.examples.offset)
-        return np.concatenate([by_input * self.gain, total], axis=1)
+        by_input -= total * (self.scaler.centre - self.examples.offset)
+        return np.concatenate([by_input * self.scaler.gain, total], axis=1)
 
     def row_products(self, times: Array) -> Array:
         """The product of every two rows, with (inputs, 1) multiplied by `times` first."""
-        examples, factors = self.examples, self.gain * times[:-1]
+        examples, factors = self.examples, self.scaler.gain * times[:-1]
         total, step = np.array(times[-1] ** 2), max(min(examples.count, examples.width // 2), 256)
         for start in range(0, examples.width, step):
             cut = slice(start, start + step)
             x = examples.columns(cut)
-            x -= self.centre[cut]
+            x -= self.scaler.centre[cut]
             x *= factors[cut]
             square = x @ x.T
             total = np.add(total, square, out=square)
@@ -73,7 +65,7 @@ class BlasPasses:
         examples, [layer] = self.examples, self.parameters.layers()
         weights = or_ones(examples.weights, examples.count)
         slopes, *tally = loss_and_slopes(
-            self.architecture.link, self.scores(layer), examples.targets, weights
+            self.spec.link, self.scores(layer), examples.targets, weights
         )
         return [self.sums(slopes)], tally[0], tally[1]
 
@@ -89,10 +81,10 @@ class BlasPasses:
         for x, _, weights in examples.blocks():
             into = gathered[filled : filled + len(x)]
             filled, left = filled + len(x), left - len(x)
-            rows = self.standardizer.rows(x, into if basis is None else None)
-            if pair and self.architecture.link != "identity":
+            rows = self.scaler.rows(x, into if basis is None else None)
+            if pair and self.spec.link != "identity":
                 weights = weighted_hessian(
-                    self.architecture.link, rows @ layer.T.astype(dtype), pair, weights
+                    self.spec.link, rows @ layer.T.astype(dtype), pair, weights
                 )
             if basis is not None:
                 into[:] = rows @ basis
@@ -108,7 +100,7 @@ class BlasPasses:
         [layer], examples = self.parameters.layers(), self.examples
         total = np.zeros((layer.size, layer.size))
         for piece, _, weights in examples.parts(256 + layer.size // 4):
-            rows = self.standardizer.rows(dense(piece, DOUBLE))
+            rows = self.scaler.rows(dense(piece, DOUBLE))
             means = mean_of("softmax", rows @ layer.T)
             means *= np.sqrt(or_ones(weights, len(rows)))[:, None]
             products = (means[:, :, None] * rows[:, None]).reshape(len(rows), -1)

@@ -8,16 +8,14 @@ from .examples import Held
 from .objective import Objective
 from .quasi_newton import Point
 
-SOUND = 1e-7  # an eigenvalue of a Gram matrix that is this share of the largest has kept 9 digits
+SOUND = (
+    1e-7  # an eigenvalue of a Gram matrix that is this fraction of the largest has kept 9 digits
+)
 
 
 def condensed(objective: Objective, point: Point) -> Held:
     """`point` may be anywhere, but the nearer the optimum, the more digits the rows keep."""
-    standardizer, free, weight = (
-        objective.standardizer,
-        objective.free,
-        objective.examples.total_weight,
-    )
+    scaler, free, weight = objective.scaler, objective.free, objective.examples.total_weight
     lengths, directions = _directions(objective)
     loss, gradient = objective.without_penalty(point)
     # One row for each direction, and one of zeros for the residual that no weights can remove.
@@ -31,7 +29,7 @@ def condensed(objective: Objective, point: Point) -> Held:
         ones = table[:, len(free) - 1]
         normal = ones - 1
         table -= np.outer(normal, normal @ table * (2 / (normal @ normal)))
-    x = table[:, : len(free) - 1] * standardizer.scale + standardizer.centre
+    x = table[:, : len(free) - 1] * scaler.scale + scaler.centre
     return Held(x, table[:, len(free) :].copy(), np.full(len(x), weight / len(x)))
 
 

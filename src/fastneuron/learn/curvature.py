@@ -27,7 +27,7 @@ class Curvature:
 
     def __init__(self, passes: Passes, penalty: Array, free: Array, noise: Array) -> None:
         self.passes, self.penalty, self.free, self.noise = passes, penalty, free, noise
-        self.link, self.outputs = passes.architecture.link, passes.architecture.sizes[-1]
+        self.link, self.outputs = passes.spec.link, passes.spec.sizes[-1]
         self.rows, self.width = passes.examples.count, len(penalty)
         joint = self.link == "softmax" and self.outputs * self.width <= LONGEST_SIDE
         self.together = self.outputs if joint else 1

@@ -22,7 +22,7 @@ from ..models.layers import Layer, Network, Neuron, Unit, layers_of
 from ..models.model import Model
 from . import network, perceptron, precision, stream, targets
 from .examples import Examples, narrow_columns, read_rows
-from .parameters import Architecture
+from .parameters import ModelSpec
 from .task import History, Outcome, Progress, Task
 
 LINKS = ("identity", "sigmoid", "softmax", "exp", "step")
@@ -99,17 +99,17 @@ def fit(
     if sum(a * b for a, b in pairwise(all_sizes)) > MAX_WEIGHTS:
         raise ValueError(f"layers of {all_sizes} pass the limit of {MAX_WEIGHTS:,} weights")
     alpha = units[0].alpha if units[1:] else checked_alpha(inner, None)
-    architecture = Architecture(all_sizes, link, bool(bias), inner, alpha or 0.0, chosen)
+    spec = ModelSpec(all_sizes, link, bool(bias), inner, alpha or 0.0, chosen)
     most = None if epochs is None else _count(epochs, "epochs")
     with closing(Progress(progress)) as log, np.errstate(all="ignore"):
-        task = Task(examples, wanted, architecture, float(l2), most, seed, log, history=history)
+        task = Task(examples, wanted, spec, float(l2), most, seed, log, history=history)
         if start is not None:
             wanted = _continue(task, start, units)
         if sizes:
             outcome = network.learn(task, schedule)
         else:
             outcome = perceptron.learn(task) if link == "step" else stream.learn(task)
-        build = partial(_model, outcome, architecture, examples.inputs, wanted, alpha)
+        build = partial(_model, outcome, spec, examples.inputs, wanted, alpha)
         model, outcome = _in_dtype(build, task, outcome, is_given=dtype is not None)
         if sizes and not outcome.trouble:  # each epoch's loss was summed while the weights moved
             mean = precision.summed_loss(model, task) / examples.total_weight
@@ -123,9 +123,9 @@ def fit(
 def _in_dtype(
     build: Callable[[Any], Model], task: Task, outcome: Outcome, is_given: bool
 ) -> tuple[Model, Outcome]:
-    """The model in the architecture's dtype, unless that is only a default and cannot hold it."""
+    """The model in the spec's dtype, unless that is only a default and cannot hold it."""
     double = build(np.float64)
-    if task.architecture.dtype == np.float64:
+    if task.spec.dtype == np.float64:
         return double, outcome
     try:
         single = build(np.float32)
@@ -278,7 +278,7 @@ def _continue(task: Task, start: Model, units: Sequence[Unit]) -> targets.Target
 
 def _model(
     outcome: Outcome,
-    architecture: Architecture,
+    spec: ModelSpec,
     inputs: Inputs,
     wanted: targets.Targets,
     alpha: float | None,
@@ -287,8 +287,7 @@ def _model(
     *hidden, last = outcome.layers
     options: dict[str, Any] = {"dtype": dtype}
     units: list[Unit] = [
-        Layer(layer[:, :-1], layer[:, -1], architecture.hidden, alpha=alpha, **options)
-        for layer in hidden
+        Layer(layer[:, :-1], layer[:, -1], spec.hidden, alpha=alpha, **options) for layer in hidden
     ]
     naming = {"features": inputs.features, "classes": wanted.classes, "scaling": outcome.scaling}
     if inputs.elementwise and (hidden or wanted.keeps_axis):
@@ -296,10 +295,10 @@ def _model(
     options |= {} if units else naming
     model: Model
     if wanted.keeps_axis:
-        model = Layer(last[:, :-1], last[:, -1], architecture.link, **options)
+        model = Layer(last[:, :-1], last[:, -1], spec.link, **options)
     else:
         weights = last[0, 0] if inputs.elementwise and not units else last[0, :-1]
-        model = Neuron(weights, last[0, -1], architecture.link, **options)
+        model = Neuron(weights, last[0, -1], spec.link, **options)
     if units:
         model = Network([*units, model], **naming)
     return model.with_history(outcome.history)

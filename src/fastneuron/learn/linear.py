@@ -71,7 +71,7 @@ def _refuse_swamped_columns(objective: Objective, point: Point) -> None:
         nudge = np.zeros_like(point.parameters)
         nudge[output, column] = sign * 1e-3 / spread.typical[column]
         nudge[output, -1] = -nudge[output, column] * spread.centre[column] * objective.free[-1]
-        nudged = objective.at(point.parameters + objective.standardizer.standardised(nudge))
+        nudged = objective.at(point.parameters + objective.scaler.standardised(nudge))
         if nudged.loss < point.loss - 1e-8 * objective.weight:
             extremes.refuse_furthest(examples, column, task.examples.count)
 
@@ -82,7 +82,7 @@ def _begin(objective: Objective, warm: bool) -> Descent:
     diagonal = objective.balanced(curvature.diagonal(objective.level()))
     thin = objective.examples.count // max(8000, 500 * curvature.side)
     if warm:
-        given = objective.standardizer.standardised(task.first_layer()) * objective.free
+        given = objective.scaler.standardised(task.first_layer()) * objective.free
         given -= given.mean(axis=0) * (objective.link == "softmax")
         points = [objective.at(objective.resting), objective.at(given)]
         return objective.descent(min(points, key=lambda point: point.loss), diagonal)

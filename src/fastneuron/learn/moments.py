@@ -37,16 +37,14 @@ class Moments(NamedTuple):
         reach = np.maximum(np.maximum(self.reach, other.reach), abs(gap))
         return Moments(weight, self.mean + fraction * gap, variance, reach)
 
-    def standardizer(self, centred: Any, resolution: Array | float = 0.0) -> "Standardizer":
+    def scaler(self, centred: Any, resolution: Array | float = 0.0) -> "Scaler":
         """A centred input that varies by no more than its `resolution` counts as constant."""
         spread = np.sqrt(self.variance)
         varying = np.where(spread > resolution * np.abs(self.mean), spread, 0)
-        return Standardizer(
-            self.mean * centred, np.where(centred, varying, np.hypot(spread, self.mean))
-        )
+        return Scaler(self.mean * centred, np.where(centred, varying, np.hypot(spread, self.mean)))
 
 
-class Standardizer(NamedTuple):
+class Scaler(NamedTuple):
     """Standardised inputs, (x - centre) / scale. A scale of 0 makes its input 0.
 
     A layer is shaped (outputs, inputs + 1) here, with the bias last.
@@ -71,9 +69,9 @@ class Standardizer(NamedTuple):
         weights = layer[:, :-1]
         return np.column_stack([weights * self.scale, layer[:, -1] + weights @ self.centre])
 
-    def without_zeros(self) -> "Standardizer":
+    def without_zeros(self) -> "Scaler":
         """For solvers that must keep a constant input's weight, since it may vary later."""
-        return Standardizer(
+        return Scaler(
             self.centre, np.where(self.scale, self.scale, np.maximum(abs(self.centre), 1))
         )
 
@@ -81,7 +79,7 @@ class Standardizer(NamedTuple):
         weights = layer[:, :-1] * self.gain
         return np.column_stack([weights, layer[:, -1] - weights @ self.centre])
 
-    def converted(self, other: "Standardizer", rows: Array) -> Array:
-        """Rows of (inputs, 1) standardised in the other standardizer, as they are in this one."""
+    def converted(self, other: "Scaler", rows: Array) -> Array:
+        """Rows of (inputs, 1) standardised in the other scaler, as they are in this one."""
         inputs = rows[..., :-1] * other.scale + rows[..., -1:] * (other.centre - self.centre)
         return np.concatenate([inputs * self.gain, rows[..., -1:]], axis=-1)

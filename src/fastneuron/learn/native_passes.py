@@ -1,18 +1,19 @@
 """The passes that the kernels make. `reference_passes.py` defines them."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ..checks import Array
 from ..inputs.rows import Sparse
 from ..runtime import backend
-from ..runtime.learner import Learner
 from ..runtime.packing import aligned_zeros, padded
 from .examples import Examples, Part
-from .moments import Standardizer
-from .parameters import MARGIN, Adam, Architecture, Parameters
+from .moments import Scaler
+from .parameters import MARGIN, Adam, ModelSpec, Parameters
 
 TILE_BYTES = 24 << 10  # of inputs, so that a tile stays in the first-level cache
 SPAN_ROWS = 384
@@ -22,49 +23,47 @@ MAX_PARTS = 32
 PARTS_BYTES = 8 << 20
 
 
+@dataclass
 class NativePasses:
-    def __init__(
-        self,
-        examples: Examples,
-        standardizer: Standardizer,
-        architecture: Architecture,
-        parameters: Parameters,
-    ) -> None:
-        self.examples, self.architecture, self.parameters = examples, architecture, parameters
-        self.centre, self.gain = standardizer.centre, standardizer.gain
+    examples: Examples
+    scaler: Scaler
+    spec: ModelSpec
+    parameters: Parameters
 
-    def _learner(self, link: str, tile_rows: int, alpha: float = 0.0) -> Learner:
-        architecture = self.architecture
+    def _learner(self, link: str, tile_rows: int, alpha: float = 0.0) -> Any:
+        from ..runtime.learner import Learner  # which may not be built
+
+        spec = self.spec
         return Learner(
-            backend.kernels(backend.current, architecture.dtype),
+            backend.kernels(backend.current, spec.dtype),
             self.parameters.views(),
             self.parameters.vector,
-            padded(self.centre.astype(architecture.dtype)),
-            padded(self.gain.astype(architecture.dtype)),
+            padded(self.scaler.centre.astype(spec.dtype)),
+            padded(self.scaler.gain.astype(spec.dtype)),
             link=link,
-            hidden=architecture.hidden,
+            hidden=spec.hidden,
             alpha=alpha,
-            has_bias=architecture.has_bias,
+            has_bias=spec.has_bias,
             target_width=self.examples.targets.shape[1],
             tile_rows=tile_rows,
         )
 
     @cached_property
     def _tile_rows(self) -> int:
-        row_bytes = self.examples.width * self.architecture.dtype.itemsize
-        if len(self.architecture.sizes) > 2 or self.architecture.sizes[-1] > 2:
+        row_bytes = self.examples.width * self.spec.dtype.itemsize
+        if len(self.spec.sizes) > 2 or self.spec.sizes[-1] > 2:
             return 48 if row_bytes < 40_000 else 12
         return (
             96 if row_bytes * 96 <= TILE_BYTES else 48 if row_bytes * 48 <= 16 * TILE_BYTES else 8
         )
 
     @cached_property
-    def _own(self) -> Learner:
-        return self._learner(self.architecture.link, self._tile_rows, self.architecture.alpha)
+    def _own(self) -> Any:
+        return self._learner(self.spec.link, self._tile_rows, self.spec.alpha)
 
     @cached_property
     def _parts(self) -> list[Part]:
-        dtype = self.architecture.dtype
+        dtype = self.spec.dtype
         return [
             (
                 piece,
@@ -91,9 +90,7 @@ class NativePasses:
         parts = min(
             MAX_PARTS, PARTS_BYTES // (8 * size), count // span_rows, duration // (8 * size)
         )
-        totals = aligned_zeros(
-            (max(2, int(parts)), self.parameters.padded(size)), self.architecture.dtype
-        )
+        totals = aligned_zeros((max(2, int(parts)), self.parameters.padded(size)), self.spec.dtype)
         in_call = max(len(totals), int(LONGEST_CALL / row_time / span_rows))
         for part in self._parts:
             starts = np.arange(0, len(part[0]), span_rows * thin, dtype=np.int64)
@@ -104,15 +101,9 @@ class NativePasses:
                 learner.accumulate(part, what, pair or (0, 0), some, totals, duration)
         return totals
 
-    @property
-    def _row_stride(self) -> int:
-        return self.parameters.padded(self.examples.width + 1)
-
     def spread(self) -> Array:
-        width = self.examples.width
-        totals = self._totals("spread", 5 * self._row_stride, width).reshape(
-            -1, 5, self._row_stride
-        )
+        width, stride = self.examples.width, self.parameters.padded(self.examples.width + 1)
+        totals = self._totals("spread", 5 * stride, width).reshape(-1, 5, stride)
         return np.vstack([totals[:, :4, :width].sum(axis=0), totals[:, 4, :width].max(axis=0)])
 
     def gradient(self, thin: int) -> tuple[list[Array], float, float]:
@@ -121,7 +112,7 @@ class NativePasses:
         return self.parameters.layers(total), float(total[size]), float(total[size + 1])
 
     def curvature(self, pair: tuple[int, int] | None, thin: int) -> Array:
-        size, stride = self.examples.width + 1, self._row_stride
+        size, stride = self.examples.width + 1, self.parameters.padded(self.examples.width + 1)
         totals = self._totals("curvature", size * stride, size * size // 2, thin, pair)
         upper = np.triu(totals.sum(axis=0).reshape(size, stride)[:, :size]) * thin
         both: Array = upper + upper.T
@@ -138,7 +129,7 @@ class NativePasses:
     def correct(self, first_rows: Array, run: int) -> tuple[float, float]:
         learner, part = self._learner("step", run, MARGIN), self._scaled_part
         row_work = part[0].values.size // len(part[0]) if isinstance(part[0], Sparse) else 0
-        run_time = run * ((row_work or self.examples.width) + 20) * self.architecture.sizes[-1]
+        run_time = run * ((row_work or self.examples.width) + 20) * self.spec.sizes[-1]
         step = 1 + int(LONGEST_CALL / run_time)
         return _in_steps(lambda rows: learner.correct(part, rows), first_rows, step)
 
@@ -148,7 +139,9 @@ class NativePasses:
         if self.examples.is_sparse:
             x = self.examples.matrix
             starts, indices = x.indptr.astype(np.int64), x.indices.astype(np.int64)
-            values = (x.data + (self.examples.offset - self.centre)[indices]) * self.gain[indices]
+            values = (
+                x.data + (self.examples.offset - self.scaler.centre)[indices]
+            ) * self.scaler.gain[indices]
             piece = Sparse(starts, indices, values, x.shape[1])
         return piece, targets, weights
 

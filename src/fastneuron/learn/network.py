@@ -10,7 +10,7 @@ from ..checks import Array
 from ..graph.scaling import Scaling
 from . import extremes
 from .examples import Examples
-from .moments import Moments, Standardizer
+from .moments import Moments, Scaler
 from .parameters import Adam
 from .passes import Passes
 from .task import Outcome, Task
@@ -83,7 +83,7 @@ def _input_scaling(task: Task) -> Scaling | None:
         return task.scaling
     # Centring makes sparse rows dense, so it is kept for inputs that could not be learned without.
     far = moments.mean**2 > 4 * moments.variance if task.examples.is_sparse else np.True_
-    centre, scale = moments.standardizer(far & task.architecture.has_bias, task.resolution)
+    centre, scale = moments.scaler(far & task.spec.has_bias, task.resolution)
     # An input that is rarely used would otherwise be huge whenever it is.
     scale = np.maximum(scale, np.sqrt(scale * moments.reach) / 2)
     if not task.history:  # a few far values would otherwise squeeze the rest together
@@ -91,12 +91,12 @@ def _input_scaling(task: Task) -> Scaling | None:
         capped = np.minimum(scale, np.maximum(4 * typical, reach / 50))
         scale = np.where(reach > 60 * typical, capped, scale)
     # Training subtracts the mean in the model's dtype, so the model must subtract the same.
-    return Scaling(*Standardizer(centre.astype(task.architecture.dtype), scale).without_zeros())
+    return Scaling(*Scaler(centre.astype(task.spec.dtype), scale).without_zeros())
 
 
 def _target_moments(task: Task) -> Moments:
     examples, mean = task.examples, task.target_mean
-    if task.architecture.link != "identity":
+    if task.spec.link != "identity":
         return Moments(1, mean * 0, mean * 0 + 1, mean * 0)
     variance = np.average((examples.targets - mean) ** 2, axis=0, weights=examples.weights)
     own = Moments(examples.total_weight, mean, variance, mean * 0)
@@ -107,12 +107,10 @@ class Trainer:
     def __init__(self, task: Task, schedule: Schedule) -> None:
         self.task, self.schedule = task, schedule
         self.scaling, self.target_moments = _input_scaling(task), _target_moments(task)
-        self.targets = self.target_moments.standardizer(
-            task.architecture.has_bias, 1e-14
-        ).without_zeros()
+        self.targets = self.target_moments.scaler(task.spec.has_bias, 1e-14).without_zeros()
         examples = task.examples.in_one_piece(by_rows=True)
         values, weights = examples.targets, examples.weights
-        if task.architecture.link == "identity":
+        if task.spec.link == "identity":
             values = (values - self.targets.centre) / self.targets.scale
         self.rows = np.arange(examples.count, dtype=np.int64)
         self.held = self.rows[:0]
@@ -132,8 +130,8 @@ class Trainer:
         scaling = self.scaling or Scaling().widened(examples.width)
         self.passes = Passes(
             Examples(examples.inputs, examples.pieces, values, weights),
-            Standardizer(scaling.mean, scaling.scale),
-            task.architecture,
+            Scaler(scaling.mean, scaling.scale),
+            task.spec,
         )
         self.batch_rows = min(
             schedule.batch_size or min(max(len(self.rows) // 64, 32), 256), len(self.rows)
@@ -146,7 +144,7 @@ class Trainer:
 
     def _loss_range(self) -> tuple[float, float]:
         """The mean loss of a perfect model, and the size of an ordinary one's excess over it."""
-        if self.task.architecture.link != "exp":
+        if self.task.spec.link != "exp":
             return 0.0, 1.0
         y, weights = self.task.examples.targets, self.task.examples.weights
         perfect = np.average((y - y * np.log(np.where(y > 0, y, 1))).sum(axis=1), weights=weights)
@@ -159,21 +157,19 @@ class Trainer:
         if task.start and task.start[0][:, :-1].any():  # one row teaches a network nothing
             first, *middle, last = (layer.copy() for layer in task.start)
             if self.scaling and self.scaling is not task.scaling:  # it follows the stream
-                first = Standardizer(self.scaling.mean, self.scaling.scale).standardised(
+                first = Scaler(self.scaling.mean, self.scaling.scale).standardised(
                     task.first_layer()
                 )
             last[:, -1] -= targets.centre
             return [first, *middle, last / targets.scale[:, None]]
         layers = []
-        for inputs, outputs in pairwise(task.architecture.sizes):
+        for inputs, outputs in pairwise(task.spec.sizes):
             bound = math.sqrt(6 / (inputs + outputs))
             layers.append(task.rng.uniform(-bound, bound, (outputs, inputs + 1)))
-            layers[-1][:, -1] *= task.architecture.has_bias
+            layers[-1][:, -1] *= task.spec.has_bias
         layers[-1][:, -1] = task.resting_bias(task.target_mean) - targets.centre
         # An input that never varies teaches nothing, so it must do nothing.
-        layers[0][:, :-1] *= (
-            task.moments.standardizer(task.architecture.has_bias, task.resolution).scale > 0
-        )
+        layers[0][:, :-1] *= task.moments.scaler(task.spec.has_bias, task.resolution).scale > 0
         return layers
 
     def _fresh_adam(self) -> Adam:
@@ -208,13 +204,13 @@ class Trainer:
         )
         for _ in range(epochs):
             task.rng.shuffle(order)
-            loss = passes.descend(order, adam, rate)[0] / self.weight + self.penalty()
+            loss = passes.loops.descend(order, adam, rate)[0] / self.weight + self.penalty()
             if not (math.isfinite(loss) and np.isfinite(passes.parameters.vector).all()):
                 trouble = f"the loss overflowed. Pass a learning_rate below {rate:g}"
                 break
             task.progress.record(loss * self.shown, task.epochs)
             if len(self.held):
-                loss = passes.descend(self.held, adam, 0.0)[0] / self.held_weight
+                loss = passes.loops.descend(self.held, adam, 0.0)[0] / self.held_weight
                 held_losses.append(loss * self.shown)
             loss = (loss - self.floor) / self.unit
             if loss < least or not len(self.held):
@@ -234,7 +230,7 @@ class Trainer:
         return Attempt(least, kept, adam, trouble, losses, held_losses)
 
     def _excess_loss(self, adam: Adam) -> float:
-        mean = self.passes.descend(self.rows, adam, 0.0)[0] / self.weight
+        mean = self.passes.loops.descend(self.rows, adam, 0.0)[0] / self.weight
         return float(mean - self.floor) / self.unit
 
     def _resting_loss(self, adam: Adam) -> float:

@@ -13,7 +13,7 @@ from .algebra import Solve, dot
 from .curvature import Curvature
 from .examples import Examples
 from .losses import weighted_hessian
-from .moments import Standardizer
+from .moments import Scaler
 from .passes import Passes
 from .quasi_newton import Descent, Point
 from .task import Task
@@ -22,10 +22,10 @@ from .task import Task
 class Quadratic(NamedTuple):
     """The loss of rows that are no longer held, around the weights that they led to."""
 
-    standardizer: Standardizer
+    scaler: Scaler
     layer: Array  # in the inputs' own units
     loss: float
-    gradient: Array  # this and the Hessian are in the standardizer
+    gradient: Array  # this and the Hessian are in the scaler
     hessian: Array
 
 
@@ -33,39 +33,35 @@ class Objective:
     """Over the examples, which may be more than the task's own, and a summary of earlier rows."""
 
     def __init__(self, task: Task, examples: Examples, past: Quadratic | None = None) -> None:
-        self.task, self.link, self.weight = task, task.architecture.link, task.moments.weight
-        centre, scale = task.moments.standardizer(task.architecture.has_bias, task.resolution)
+        self.task, self.link, self.weight = task, task.spec.link, task.moments.weight
+        centre, scale = task.moments.scaler(task.spec.has_bias, task.resolution)
         # Counting the penalty in an input's scale keeps the Hessian's diagonal even.
         scale = np.where(scale, np.hypot(scale, (task.l2 / self.weight) ** 0.5), 0)
-        self.standardizer = standardizer = Standardizer(centre, scale)
-        self.free = np.append(standardizer.scale > 0, task.architecture.has_bias)
+        self.scaler = scaler = Scaler(centre, scale)
+        self.free = np.append(scaler.scale > 0, task.spec.has_bias)
         # A penalty holds the other parameters at 0, and keeps the Hessian regular.
-        self.penalty = np.where(
-            self.free, np.append(task.l2 * standardizer.gain**2, 0), self.weight
-        )
+        self.penalty = np.where(self.free, np.append(task.l2 * scaler.gain**2, 0), self.weight)
         self.resting = np.zeros((task.targets.outputs, len(self.free)))
         self.resting[:, -1] = task.resting_bias(task.pooled_target_mean)
         self._use(examples, past)
 
     def _use(self, examples: Examples, past: Quadratic | None) -> None:
-        task, standardizer = self.task, self.standardizer
+        task, scaler = self.task, self.scaler
         self.examples, self.past = examples, past
-        self.passes = Passes(examples, standardizer, task.architecture._replace(dtype=DOUBLE))
-        noise = np.append(task.resolution * np.hypot(standardizer.centre * standardizer.gain, 1), 0)
+        self.passes = Passes(examples, scaler, task.spec._replace(dtype=DOUBLE))
+        noise = np.append(task.resolution * np.hypot(scaler.centre * scaler.gain, 1), 0)
         self.curvature = Curvature(self.passes, self.penalty, self.free, noise * self.weight**0.5)
         if past:
-            self.anchor = standardizer.standardised(past.layer) * self.free
-            self.past_gradient = standardizer.converted(past.standardizer, past.gradient)
+            self.anchor = scaler.standardised(past.layer) * self.free
+            self.past_gradient = scaler.converted(past.scaler, past.gradient)
             matrices = past.hessian
             for _ in range(2):
-                rows = standardizer.converted(
-                    past.standardizer, matrices.reshape(-1, len(self.free))
-                )
+                rows = scaler.converted(past.scaler, matrices.reshape(-1, len(self.free)))
                 matrices = (rows * self.free).reshape(matrices.shape).transpose(0, 2, 1)
             self.curvature.earlier = matrices
 
     def over(self, examples: Examples) -> "Objective":
-        """In the same standardizer, over these rows alone."""
+        """In the same scaler, over these rows alone."""
         other = copy.copy(self)
         other._use(examples, None)
         return other
@@ -100,12 +96,12 @@ class Objective:
 
     def squared_scores(self, layers: Array) -> Iterator[Array]:
         """Each row's z² through these standardised layers, added up, a block of rows at a time."""
-        (count, outputs, _), centre = layers.shape, self.standardizer.centre
+        (count, outputs, _), centre = layers.shape, self.scaler.centre
         layer, x = layers.reshape(count * outputs, -1), input_of(len(centre))
         if self.examples.is_sparse:
-            layer = self.standardizer.original(layer)
+            layer = self.scaler.original(layer)
         else:
-            layer = layer * np.append(self.standardizer.gain, 1)
+            layer = layer * np.append(self.scaler.gain, 1)
             x = x - centre
         squares = x.dense(layer[:, :-1], layer[:, -1]).then("square")
         program = backend.build(

@@ -12,7 +12,7 @@ from ..runtime.packing import STRIP_BYTES, aligned_zeros
 MARGIN = 0.01  # a perceptron's row must be right by this much, so that rounding cannot undo it
 
 
-class Architecture(NamedTuple):
+class ModelSpec(NamedTuple):
     """What `fit` was asked for."""
 
     sizes: tuple[int, ...]
@@ -35,9 +35,9 @@ class Adam:
 class Parameters:
     """Each layer's rows of weights and then its bias, every one padded to whole strips."""
 
-    def __init__(self, architecture: Architecture) -> None:
-        self.shapes = [(outputs, inputs) for inputs, outputs in pairwise(architecture.sizes)]
-        self.dtype = architecture.dtype
+    def __init__(self, spec: ModelSpec) -> None:
+        self.shapes = [(outputs, inputs) for inputs, outputs in pairwise(spec.sizes)]
+        self.dtype = spec.dtype
         self.size = sum(o * self.padded(i) + self.padded(o) for o, i in self.shapes)
         self.vector = self.zeros()
 

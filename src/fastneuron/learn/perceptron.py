@@ -21,22 +21,20 @@ def learn(task: Task) -> Outcome:
         weights = weights / weights[weights > 0].mean()
         examples = Examples(examples.inputs, examples.pieces, examples.targets, weights)
     # Centring must not fill in sparse rows.
-    centred = task.architecture.has_bias & (
-        examples.offset != 0 if examples.is_sparse else np.True_
-    )
-    standardizer = task.moments.standardizer(centred, task.resolution).without_zeros()
-    passes = Passes(examples, standardizer, task.architecture._replace(dtype=np.dtype(float)))
+    centred = task.spec.has_bias & (examples.offset != 0 if examples.is_sparse else np.True_)
+    scaler = task.moments.scaler(centred, task.resolution).without_zeros()
+    passes = Passes(examples, scaler, task.spec._replace(dtype=np.dtype(float)))
     if task.start:
-        passes.parameters.load(standardizer.standardised(task.first_layer()))
+        passes.parameters.load(scaler.standardised(task.first_layer()))
     run = RUN if examples.count >= 256 * RUN else 1
     firsts = np.arange(0, examples.count, run, dtype=np.int64)
     epochs, seen = task.epochs or DEFAULT_EPOCHS, task.with_state(None)
     average = np.zeros_like(passes.parameters.vector)
     for epoch in range(1, epochs + 1):
-        wrong_weight, mistakes = passes.correct(task.rng.permutation(firsts), run)
+        wrong_weight, mistakes = passes.loops.correct(task.rng.permutation(firsts), run)
         task.progress.record(wrong_weight / examples.total_weight, epochs)
         if not mistakes:
-            return Outcome([standardizer.original(*passes.parameters.layers())], None, seen)
+            return Outcome([scaler.original(*passes.parameters.layers())], None, seen)
         # Where the weights never settle, their average is a better model than the last of them.
         average += (passes.parameters.vector - average) * (2 / (epoch + 1))
     trouble = (
@@ -45,17 +43,15 @@ def learn(task: Task) -> Outcome:
     )
     if task.epochs is None:
         # A narrow gap can take the rule millions of epochs. The likelihood finds any gap quickly.
-        architecture = task.architecture._replace(link="softmax" if outputs > 1 else "sigmoid")
-        fresh = replace(
-            task, architecture=architecture, progress=Progress(False), start=[], history=None
-        )
+        spec = task.spec._replace(link="softmax" if outputs > 1 else "sigmoid")
+        fresh = replace(task, spec=spec, progress=Progress(False), start=[], history=None)
         extremes.refuse_extreme_cells(fresh, fresh.examples, extremes.LINEAR_GAP)
         objective = Objective(fresh, fresh.examples)
         outcome = linear.minimise(objective)
         if outcome.trouble == linear.SEPARABLE:
             task.progress.record(0.0)
-            return Outcome([objective.standardizer.original(outcome.parameters)], None, seen)
+            return Outcome([objective.scaler.original(outcome.parameters)], None, seen)
         trouble = (
             f"the classes are not linearly separable, so no perceptron is always right. {REMEDY}"
         )
-    return Outcome([standardizer.original(*passes.parameters.layers(average))], trouble, seen)
+    return Outcome([scaler.original(*passes.parameters.layers(average))], trouble, seen)

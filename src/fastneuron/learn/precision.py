@@ -24,19 +24,19 @@ def holds(single: Model, double: Model, task: Task) -> bool:
     x = x.toarray() if examples.is_sparse else x
     exact = _scores(double, x)
     error = np.sqrt(np.mean((_scores(single, x) - exact) ** 2, axis=0))
-    if task.architecture.link != "identity":
-        fits = task.architecture.link != "exp" or exact.max() < np.log(np.finfo(np.float32).max)
+    if task.spec.link != "identity":
+        fits = task.spec.link != "exp" or exact.max() < np.log(np.finfo(np.float32).max)
         return bool(fits and (error <= 1e-4 + 1e-5 * exact.std(axis=0)).all())
     residual = np.sqrt(np.mean((exact - targets) ** 2, axis=0))
     spread = targets.std(axis=0)
     spread = np.where(spread > 0, spread, np.abs(targets[0]))
     # A network has no exact optimum to keep.
-    of_residual, of_spread = (0.1, 2e-3) if task.architecture.sizes[2:] else (3e-3, 1e-5)
+    of_residual, of_spread = (0.1, 2e-3) if task.spec.sizes[2:] else (3e-3, 1e-5)
     return bool((error <= np.maximum(of_residual * residual, of_spread * spread)).all())
 
 
 def summed_loss(model: Model, task: Task) -> float:
     """Of the model as it scores, over the task's rows."""
-    link = task.architecture.link
+    link = task.spec.link
     blocks = task.examples.blocks()
     return sum(loss_and_slopes(link, _scores(model, x), y, weights)[1] for x, y, weights in blocks)

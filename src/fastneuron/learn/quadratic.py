@@ -56,8 +56,8 @@ def summarised(
     variance[loose] = 0
     size = or_ones(examples.weights, examples.count) * (1 + variance / (variance.mean() or 1))
     size[loose] = 0
-    layer = objective.standardizer.original(parameters)
-    summary = Quadratic(objective.standardizer, layer, loss, gradient, hessian)
+    layer = objective.scaler.original(parameters)
+    summary = Quadratic(objective.scaler, layer, loss, gradient, hessian)
     return held, summary, _sampled(objective, parameters, size, earlier, rng)
 
 
@@ -108,10 +108,8 @@ def _risk(objective: Objective, parameters: Array, draws: Array) -> Array:
     first = 0
     for variance in objective.squared_scores(draws):
         z = scores[first : (first := first + len(variance))]
-        slope, deviation = (
-            hessian_weights(objective.link, mean_of(objective.link, z)),
-            np.sqrt(variance),
-        )
+        slope = hessian_weights(objective.link, mean_of(objective.link, z))
+        deviation = np.sqrt(variance)
         steepest = slope * np.exp(np.minimum(2 * deviation, 50))
         if objective.link != "exp":
             steepest = np.minimum(steepest, 0.25)

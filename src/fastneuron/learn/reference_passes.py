@@ -1,5 +1,6 @@
 """The kernels' passes in plain NumPy: the fallback, and what the tests compare the kernels with."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,31 +10,23 @@ from ..graph.ops import OPS
 from ..inputs.rows import dense
 from .examples import Examples, or_ones
 from .losses import loss_and_slopes, weighted_hessian
-from .moments import Standardizer, binary_exponents
-from .parameters import MARGIN, Adam, Architecture, Parameters
+from .moments import Scaler, binary_exponents
+from .parameters import MARGIN, Adam, ModelSpec, Parameters
 
 
+@dataclass
 class ReferencePasses:
     """They ignore `thin`."""
 
-    def __init__(
-        self,
-        examples: Examples,
-        standardizer: Standardizer,
-        architecture: Architecture,
-        parameters: Parameters,
-    ) -> None:
-        self.examples, self.standardizer, self.architecture, self.parameters = (
-            examples,
-            standardizer,
-            architecture,
-            parameters,
-        )
+    examples: Examples
+    scaler: Scaler
+    spec: ModelSpec
+    parameters: Parameters
 
     def spread(self) -> Array:
         totals = np.zeros((5, self.examples.width))
         for x, _, weights in self.examples.blocks():
-            x = self.standardizer.rows(x)[:, :-1]
+            x = self.scaler.rows(x)[:, :-1]
             totals[:2] += weights @ x, weights @ (x * x)
             sizes = np.abs(x[weights > 0])
             totals[2:4] += (sizes > 0).sum(axis=0), binary_exponents(sizes).sum(axis=0)
@@ -52,13 +45,14 @@ class ReferencePasses:
     def curvature(self, pair: tuple[int, int] | None, thin: int) -> Array:
         [layer], total = self.parameters.layers(), np.zeros((self.examples.width + 1,) * 2)
         for x, _, weights in self.examples.blocks():
-            rows = self.standardizer.rows(x)
+            rows = self.scaler.rows(x)
             if pair:
-                weights = weighted_hessian(self.architecture.link, rows @ layer.T, pair, weights)
+                weights = weighted_hessian(self.spec.link, rows @ layer.T, pair, weights)
             total += rows.T @ (rows * weights[:, None])
         return total
 
     def descend(self, order: Array, adam: Adam, rate: float) -> tuple[float, float]:
+        """Take Adam steps over these rows, unless the rate is 0. Returns their loss and errors."""
         [(piece, targets, weights)] = self.examples.parts()
         weights, loss, errors = or_ones(weights, len(targets)), 0.0, 0.0
         for start in range(0, len(order), adam.batch_rows):
@@ -72,14 +66,12 @@ class ReferencePasses:
         return loss, errors
 
     def correct(self, first_rows: Array, run: int) -> tuple[float, float]:
+        """The perceptron rule on a run from each row. Returns the mistakes' weight and count."""
         [(piece, targets, weights)], [layer] = self.examples.parts(), self.parameters.layers()
         weights, wrong = or_ones(weights, len(targets)), []
         for i in (i for first in first_rows for i in range(first, min(first + run, len(piece)))):
-            row, right = (
-                self.standardizer.rows(dense(piece[i : i + 1], DOUBLE))[0],
-                int(targets[i, 0]),
-            )
-            row[-1] = self.architecture.has_bias
+            row, right = self.scaler.rows(dense(piece[i : i + 1], DOUBLE))[0], int(targets[i, 0])
+            row[-1] = self.spec.has_bias
             z, signs = layer @ row, np.zeros(len(layer))
             if len(z) == 1:
                 signs[0] = 2 * right - 1
@@ -95,12 +87,12 @@ class ReferencePasses:
     def _backpropagate(
         self, layers: list[Array], x: Array, targets: Array, weights: Array
     ) -> tuple[list[Array], float, float]:
-        inputs, sums, hidden = [self.standardizer.rows(x)], [], OPS[self.architecture.hidden]
+        inputs, sums, hidden = [self.scaler.rows(x)], [], OPS[self.spec.hidden]
         for layer in layers[:-1]:
             sums.append(inputs[-1] @ layer.T)
             inputs.append(np.column_stack([self._each(hidden.define, sums[-1]), np.ones(len(x))]))
         slopes, loss, errors = loss_and_slopes(
-            self.architecture.link, inputs[-1] @ layers[-1].T, targets, weights
+            self.spec.link, inputs[-1] @ layers[-1].T, targets, weights
         )
         gradients = [slopes.T @ inputs.pop()]
         for layer, z in zip(layers[:0:-1], sums[::-1], strict=True):
@@ -109,7 +101,7 @@ class ReferencePasses:
         return gradients, loss, errors
 
     def _each(self, function: Any, z: Array) -> Array:
-        alpha = [self.architecture.alpha] * (OPS[self.architecture.hidden].alpha is not None)
+        alpha = [self.spec.alpha] * (OPS[self.spec.hidden].alpha is not None)
         y: Array = np.vectorize(function, [float])(z, *alpha)
         return y
 
@@ -118,7 +110,7 @@ class ReferencePasses:
         both = zip(self.parameters.views(slope), self.parameters.views(), gradients, strict=True)
         for (of_weights, of_bias), (weights, _), gradient in both:
             of_weights[:] = gradient[:, :-1] + adam.decay * weights
-            of_bias[:] = gradient[:, -1] * self.architecture.has_bias
+            of_bias[:] = gradient[:, -1] * self.spec.has_bias
         adam.steps += 1
         adam.mean += 0.1 * (slope - adam.mean)
         adam.square += 0.001 * (slope**2 - adam.square)

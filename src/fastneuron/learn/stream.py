@@ -46,13 +46,13 @@ class Stream(NamedTuple):
 def learn(task: Task) -> Outcome:
     unfinished = task.history and task.history.state.unfinished
     # Least squares gains nothing by a start.
-    warm = not task.history or (task.history.state.warm and task.architecture.link != "identity")
+    warm = not task.history or (task.history.state.warm and task.spec.link != "identity")
     if unfinished and np.allclose(_fingerprint(task), unfinished.fingerprint, 1e-6, 1e-6):
         task, warm = replace(task, history=unfinished.before), True
-    past: Stream = task.history.state if task.history else Stream(task.architecture.has_bias)
+    past: Stream = task.history.state if task.history else Stream(task.spec.has_bias)
     if past.refusal:
         raise ValueError(f"start cannot take another batch: {past.refusal}, {AFRESH}")
-    if past.has_bias != task.architecture.has_bias:
+    if past.has_bias != task.spec.has_bias:
         raise ValueError(f"start was fitted with bias={past.has_bias}. Pass the same, {AFRESH}")
     examples = task.examples.joined(past.held) if past.held else task.examples
     extremes.refuse_extreme_cells(task, examples, extremes.LINEAR_GAP)
@@ -71,13 +71,13 @@ def learn(task: Task) -> Outcome:
     if solution.ran_out:
         before = task.history and task.history._replace(state=past._replace(unfinished=None))
         stream = stream._replace(unfinished=Unfinished(_fingerprint(task), before))
-    layer = objective.standardizer.original(solution.parameters)
+    layer = objective.scaler.original(solution.parameters)
     return Outcome([layer], solution.trouble, task.with_state(stream))
 
 
 def _fingerprint(task: Task) -> Array:
     """The same for the same rows in any order, container or dtype."""
-    alone = replace(task.on(task.examples), l2=1.0)  # which would otherwise change the standardizer
+    alone = replace(task.on(task.examples), l2=1.0)  # which would otherwise change the scaler
     moments, objective = alone.moments, Objective(alone, task.examples)
     gradient = objective.at(objective.resting).gradient / moments.weight
     counts = [task.examples.count, moments.weight]

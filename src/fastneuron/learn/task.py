@@ -12,8 +12,8 @@ import numpy as np
 from ..checks import Array
 from ..graph.scaling import Scaling
 from .examples import Examples, narrow_columns
-from .moments import Moments, Spread, Standardizer
-from .parameters import Architecture
+from .moments import Moments, Scaler, Spread
+from .parameters import ModelSpec
 from .passes import Passes
 from .targets import Targets
 
@@ -69,7 +69,7 @@ class Outcome(NamedTuple):
 class Task:
     examples: Examples
     targets: Targets
-    architecture: Architecture
+    spec: ModelSpec
     l2: float
     epochs: int | None
     seed: Any
@@ -110,13 +110,11 @@ class Task:
         examples = self.examples
         # Squares about a typical row keep the digits of a column such as a timestamp.
         near = examples.offset if examples.is_sparse else examples.typical_row()
-        standardizer, architecture = (
-            Standardizer(near, np.ones_like(near)),
-            Architecture((examples.width, 1), "identity"),
+        scaler, spec = (
+            Scaler(near, np.ones_like(near)),
+            ModelSpec((examples.width, 1), "identity"),
         )
-        total, squares, count, exponents, reach = Passes(
-            examples, standardizer, architecture
-        ).spread()
+        total, squares, count, exponents, reach = Passes(examples, scaler, spec).spread()
         if not np.isfinite(squares).all():
             examples.refuse_non_finite()
         if not self.l2 and ((reach > 0) & (reach < 1e-150)).any():
@@ -156,9 +154,9 @@ class Task:
 
     def resting_bias(self, mean: Array) -> Array:
         """The best bias for weights of 0, on targets with this mean."""
-        link = self.architecture.link
-        if link == "identity" or not self.architecture.has_bias:
-            return mean * self.architecture.has_bias
+        link = self.spec.link
+        if link == "identity" or not self.spec.has_bias:
+            return mean * self.spec.has_bias
         least = 0.1 / self.rows_seen
         bias = np.log(np.where(mean > 0, mean, least))
         if link == "sigmoid":
@@ -169,7 +167,7 @@ class Task:
         """The continued model's first layer, in the inputs' own units."""
         scaling = self.scaling
         return (
-            Standardizer(scaling.mean, scaling.scale).original(self.start[0])
+            Scaler(scaling.mean, scaling.scale).original(self.start[0])
             if scaling
             else self.start[0]
         )

@@ -8,7 +8,7 @@ from typing import Any
 from ..checks import Array
 from ..graph.graph import is_activation
 from ..graph.node import Node
-from ..graph.ops import ACTIVATIONS
+from ..graph.ops import ACTIVATIONS, activation_name
 
 Activation = str | Callable[[Array], Any]
 
@@ -24,16 +24,12 @@ def checked_alpha(activation: Activation, alpha: float | None) -> float | None:
     if alpha is None:
         return default
     if default is None:
-        raise ValueError(f"only leaky_relu and elu take alpha; leave it out for {name(activation)}")
+        raise ValueError(
+            f"{activation_name(activation)} takes no alpha; only leaky_relu and elu do"
+        )
     if not isinstance(alpha, numbers.Real) or not math.isfinite(alpha):
         raise ValueError(f"alpha must be a finite number, not {alpha!r}")
     return float(alpha)
-
-
-def name(activation: Activation) -> str:
-    if isinstance(activation, str):
-        return activation
-    return getattr(activation, "__name__", type(activation).__name__)
 
 
 def activated(z: Node, activation: Activation, alpha: float | None) -> Node:

@@ -11,9 +11,8 @@ from ..checks import Array, model_dtype, parameter_array
 from ..graph.conventions import Conventions
 from ..graph.graph import Graph, Inputs, Output, is_activation
 from ..graph.node import Weights, input_of
-from ..graph.ops import SOFTMAXES
+from ..graph.ops import SOFTMAXES, activation_name
 from ..graph.scaling import Scaling, short
-from . import activations
 from .activations import Activation, activated, activation_of, checked_alpha
 from .model import Model, Names
 
@@ -90,7 +89,7 @@ class Unit(Chain):
         return own | self._naming()
 
     def _activation_repr(self) -> list[str]:
-        name = activations.name(self.activation)
+        name = activation_name(self.activation)
         shown = [f"activation={name if callable(self.activation) else repr(name)}"]
         return shown + [f"alpha={self.alpha}"] * (self.alpha is not None)
 
@@ -256,7 +255,7 @@ class Network(Chain):
         return {"layers": self.layers} | self._naming()
 
     def __repr__(self) -> str:
-        sizes = (f"{unit.n_outputs} {activations.name(unit.activation)}" for unit in self.layers)
+        sizes = (f"{unit.n_outputs} {activation_name(unit.activation)}" for unit in self.layers)
         shape = " -> ".join([str(self.n_inputs), *sizes])
         return f"Network({', '.join([shape, *self._options_repr()])})"
 

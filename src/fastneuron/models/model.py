@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from ..checks import Array, distinct_names, model_dtype
 from ..graph.conventions import Conventions, checked_conventions
 from ..graph.graph import Graph
-from ..graph.heads import activation_name, head
+from ..graph.heads import head
 from ..graph.lowering import lowered
 from ..graph.node import Node, rewritten
 from ..graph.ops import OPS, SOFTMAXES
@@ -186,7 +186,7 @@ class Model(backend.Shortcut, Methods):
         return model
 
     def __repr__(self) -> str:
-        ops = [activation_name(node) for node in self.graph.nodes if node.operands]
+        ops = [node.name for node in self.graph.nodes if node.operands]
         shown = ops if len(ops) <= 12 else [*ops[:6], "...", *ops[-5:]]
         shape = f"{self.n_inputs} -> {self.n_outputs} by {' '.join(shown) or 'identity'}"
         return f"Model({', '.join([shape, *self._options_repr()])})"

@@ -9,10 +9,11 @@ from ..checks import Array
 from ..explaining import explain
 from ..explaining.trace import output_names
 from ..graph.graph import Inputs
+from ..graph.ops import activation_name
 from ..inputs import describe
 from ..inputs.names import positions
 from ..inputs.rows import dense
-from ..models.activations import Activation, name
+from ..models.activations import Activation
 from ..models.layers import Neuron
 from ..models.model import Model, checked_model
 from .canvas import axes, legend, matplotlib, name_axes
@@ -35,7 +36,7 @@ def activations(
     z = np.linspace(*span, 4 * POINTS - 3)
     curves = [Neuron(1.0, 0.0, each)(z) for each in chosen]
     ax = axes(ax)
-    legend(ax, [ax.plot(z, y)[0] for y in curves], [name(each) for each in chosen])
+    legend(ax, [ax.plot(z, y)[0] for y in curves], [activation_name(each) for each in chosen])
     ax.grid(alpha=0.3)
     name_axes(ax, "z", "y")
     return ax

@@ -8,7 +8,6 @@ import numpy as np
 
 from ..checks import Array, real_array
 from ..graph.graph import Inputs, Output
-from ..graph.heads import activation_name
 from ..graph.lowering import lowered
 from ..graph.node import Node, input_of, rewritten
 from ..inputs import describe, is_sparse
@@ -104,7 +103,7 @@ class Scorer:
 
 
 def _apply(node: Node, z: Array) -> Array:
-    name = activation_name(node)
+    name = node.name
     missing = np.isnan(z)
     y = real_array(node.parameter(z), f"the result of the activation {name}")
     if y.shape != z.shape:

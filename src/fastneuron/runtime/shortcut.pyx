@@ -129,19 +129,15 @@ cdef class Route:
             return value
         return self.labels[<Py_ssize_t>value] if value == value else NotImplemented
 
-    cdef inline bint score_row_by_row(self, const Source* source, char* out) noexcept:
-        # Planning tiles would cost more than a few rows through a small model do.
+    cdef inline void score_rows_into(self, const char* x, Py_ssize_t stride, Py_ssize_t rows,
+                                     cnp.ndarray out) noexcept:
         cdef char stack[SLOTS_BYTES + 64]
         cdef char* slots = stack + (-<uintptr_t>stack & 63)
         cdef const Kernel* kernel = self.program.kernel
         cdef Py_ssize_t i, size = self.program.schedule.outputs * kernel.itemsize
-        if not (source.rows <= self.few_rows and source.kind == self.kind
-                and source.column_stride == kernel.itemsize):
-            return False
-        for i in range(source.rows):
-            memcpy(out + i * size, kernel.score_row(&self.program.schedule, source.data
-                                                    + i * source.row_stride, slots), size)
-        return True
+        for i in range(rows):
+            memcpy(<char*>cnp.PyArray_DATA(out) + i * size,
+                   kernel.score_row(&self.program.schedule, x + i * stride, slots), size)
 
     cdef inline bint read_number(self, PyObject* item, void* row, Py_ssize_t k) except -1:
         cdef double value
@@ -278,7 +274,11 @@ cdef class Route:
         if source.rows * self.program.row_nanoseconds >= SHORTEST_VIEWED:
             self.program.run(x if axes == 1 and not self.elementwise else x.reshape(-1, inputs),
                              result)
-        elif not self.score_row_by_row(&source, <char*>cnp.PyArray_DATA(result)):
+        elif (source.rows <= self.few_rows and kind == self.kind
+              and source.column_stride == self.program.kernel.itemsize):
+            # Planning tiles would cost more than a few rows through a small model do.
+            self.score_rows_into(source.data, source.row_stride, source.rows, result)
+        else:
             self.program.score(&source, <char*>cnp.PyArray_DATA(result))
         if out is None and cnp.PyArray_NDIM(result) == 0:
             return cnp.PyArray_GETITEM(result, cnp.PyArray_DATA(result))
@@ -289,26 +289,18 @@ cdef class Route:
                 and cnp.PyArray_TYPE(x) == self.type_number
                 and cnp.PyArray_ISCARRAY_RO(x) and self.fits_stack and not self.elementwise)
 
-    cdef inline object score_row_into(self, cnp.ndarray x, out):
-        cdef char stack[SLOTS_BYTES + 64]
-        cdef char* slots = stack + (-<uintptr_t>stack & 63)
-        cdef const Kernel* kernel = self.program.kernel
-        cdef cnp.npy_intp length
-        if not self.accepts(out, x, 0, &length):
-            return NotImplemented
-        memcpy(cnp.PyArray_DATA(<cnp.ndarray>out),
-               kernel.score_row(&self.program.schedule, cnp.PyArray_DATA(x), slots),
-               length * kernel.itemsize)
-        return out
-
     cdef inline object score(self, x, out):
+        cdef cnp.npy_intp length
         if not cnp.PyArray_CheckExact(x):
             return self.score_objects(x) if out is None else NotImplemented
         if not self.is_plain_row(<cnp.ndarray>x):
             return self.score_array(<cnp.ndarray>x, out)
         if out is None:
             return self.score_row(cnp.PyArray_DATA(<cnp.ndarray>x))
-        return self.score_row_into(<cnp.ndarray>x, out)
+        if not self.accepts(out, <cnp.ndarray>x, 0, &length):
+            return NotImplemented
+        self.score_rows_into(<char*>cnp.PyArray_DATA(<cnp.ndarray>x), 0, 1, <cnp.ndarray>out)
+        return out
 
 
 cdef inline object follow(Shortcut model, Route route, str method, x, out):

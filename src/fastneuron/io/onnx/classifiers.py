@@ -92,11 +92,6 @@ def classifier(outputs: dict[str, Any], dtype: np.dtype[Any]) -> tuple[Node, dic
         return y, {"classes": names[0] if names else None}
     if not decided and not all_zero:  # each label is decided on its own
         return y, {}
-    is_empty = all_zero if y.op == "modified_huber" else None
-    conventions = Conventions(
-        all_zero=is_empty or "uniform", normalized=bool(all_zero or not given)
-    )
-    return y, {
-        "classes": names[0],
-        "conventions": None if conventions == Conventions() else conventions,
-    }
+    rule = all_zero if all_zero and y.op == "modified_huber" else "uniform"
+    own = Conventions(all_zero=rule, normalized=bool(all_zero or not given))
+    return y, {"classes": names[0], "conventions": None if own == Conventions() else own}

@@ -7,12 +7,12 @@ import numpy as np
 
 from ...extras import require
 from ...graph.graph import Output
-from ...graph.heads import activation_name, has_probabilities, head
+from ...graph.heads import has_probabilities, head
 from ...graph.lowering import lowered
 from ...graph.node import Node, input_of, ordered
 from ...graph.ops import OPS
-from ...models.model import Model, checked_model
-from ..files import PathLike, replacing
+from ...models.model import Model
+from ..files import PathLike, graph_without_code, replacing
 
 OPSET, IR_VERSION = 18, 8
 SINGLE_ONLY = ("LeakyRelu", "Elu", "Softplus", "Erf")  # ONNX Runtime has no float64 for these
@@ -22,10 +22,7 @@ BOOLEAN = ("Greater", "GreaterOrEqual", "IsNaN")
 def to_onnx(model: Model, path: PathLike) -> None:
     """Write a graph with the input `x` and the output `y`, and a classifier's `label` and
     `probabilities` where it has them."""
-    graph = checked_model(model).graph
-    if function := next((node for node in graph.nodes if node.op == "function"), None):
-        name = activation_name(function)
-        raise ValueError(f"the Python function {name} cannot be exported. Use a named activation")
+    graph = graph_without_code(model, "an ONNX file")
     y = lowered(graph.z, model.dtype)
     graph = graph.with_y(y if graph.y is graph.z else graph.y.on([y]))
     outputs = {"y": head(graph, "output")}
@@ -107,7 +104,7 @@ class Writer:
             with np.errstate(over="ignore"):
                 return self._constant(node.parameter.astype(self.dtype))
         operator, operands = OPS[node.op].onnx, [self.names[each] for each in node.operands]
-        if operator is None or self._lacks(node):
+        if operator is None or (self.dtype == np.float64 and operator in SINGLE_ONLY):
             return self._spell_out(node)
         if operator == "Where":
             operands[0] = self.flags.get(operands[0]) or self.cast(operands[0], bool)
@@ -117,9 +114,6 @@ class Writer:
             self.flags[real := self.cast(result, self.dtype)] = result
             return real
         return self.cast(result, self.dtype) if operator == "ArgMax" else result
-
-    def _lacks(self, node: Node) -> bool:
-        return self.dtype == np.float64 and OPS[node.op].onnx in SINGLE_ONLY
 
     def _spell_out(self, node: Node) -> str:
         # Stand-ins for the operands keep the walk to the spelling's own nodes.
@@ -131,9 +125,9 @@ class Writer:
         }
         parameters = [] if node.parameter is None else [node.parameter]
         spelt = (spelling(*operands, *parameters) for spelling in OPS[node.op].spellings)
-        return self.write(
-            next(y for y in spelt if not any(n.op == "erf" and self._lacks(n) for n in ordered(y)))
-        )
+        is_double = self.dtype == np.float64
+        usable = (y for y in spelt if not (is_double and any(n.op == "erf" for n in ordered(y))))
+        return self.write(next(usable))
 
 
 def _settings(node: Node) -> tuple[list[Any], dict[str, Any]]:

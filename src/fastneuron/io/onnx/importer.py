@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -63,10 +64,8 @@ def _read(file: Any, output: str | None) -> tuple[Node, Any, bool, dict[str, Any
         raise Unsupported(f"the graph has no output {output!r}, only: {', '.join(wanted)}")
     notes = {entry.key: entry.value for entry in file.model.metadata_props}
     if "fastneuron" in notes and "y" in wanted:  # to_onnx wrote it
-        saved, output = (
-            json.loads(notes["fastneuron"]),
-            "y" if output in (None, "label") else output,
-        )
+        saved = json.loads(notes["fastneuron"])
+        output = "y" if output in (None, "label") else output
         kept = ["features"] + ["classes"] * (output == "y")
         naming = {name: as_tuples(saved[name]) for name in kept}
         if output == "y" and saved.get("conventions"):
@@ -86,11 +85,8 @@ def _read(file: Any, output: str | None) -> tuple[Node, Any, bool, dict[str, Any
     else:
         raise refusals[0] if refusals else Unsupported("the graph's inputs have no fixed row size")
     outputs = {name: tensors[name] for name in wanted}
-    if any(
-        isinstance(each, Value) and each.node.op in ("input", "select") and each.dtype.itemsize > 4
-        for each in outputs.values()
-    ):
-        dtype = np.dtype(np.float64)
+    passed_on = [each for each in outputs.values() if isinstance(each, Value) and _is_input(each)]
+    dtype = np.result_type(dtype, *(np.float64 for each in passed_on if each.dtype.itemsize > 4))
     y, bare, found = _one_model(outputs, dtype)
     is_by_column = len(inputs) == sum(value.width for value in start.values()) > 1
     features = [each.name for each in inputs] if is_by_column else None
@@ -131,16 +127,11 @@ def _needed_calls(file: Any, wanted: list[str]) -> list[tuple[Any, Any, Call]]:
 
 def _readings(inputs: list[Any], most: int) -> Iterator[dict[str, Value]]:
     """The ways to see the inputs as rows. Only one lets a weighted sum run along each row."""
-    shapes = [
-        [
-            dim.dim_value if dim.dim_value > 0 else ANY_BATCH
-            for dim in each.type.tensor_type.shape.dim
-        ]
-        for each in inputs
-    ]
     from onnx.helper import tensor_dtype_to_np_dtype
 
-    dtypes = [tensor_dtype_to_np_dtype(each.type.tensor_type.elem_type) for each in inputs]
+    types = [each.type.tensor_type for each in inputs]
+    shapes = [[max(dim.dim_value, 0) or ANY_BATCH for dim in each.shape.dim] for each in types]
+    dtypes = [tensor_dtype_to_np_dtype(each.elem_type) for each in types]
     if odd := [each.name for each, dtype in zip(inputs, dtypes, strict=True) if dtype.kind in "Oc"]:
         raise Unsupported(f"the input {odd[0]!r:.60} does not hold real numbers")
     for reading in ("flattened", "last axis", "columns"):
@@ -184,11 +175,14 @@ def _follow(
         if call.operator not in (*MOVING, "Cast", "CastLike"):
             is_double |= any(each.dtype == np.float64 for each in values)
         elif values and getattr(results[0], "dtype", None) == np.float32:
-            is_raw = values[0].node.op in ("input", "select", "concat")
-            rounds_input |= is_raw and not np.can_cast(values[0].dtype, np.float32)
+            rounds_input |= _is_input(values[0]) and not np.can_cast(values[0].dtype, np.float32)
     if is_double and rounds_input:
         raise Unsupported("casting an input to float32 is not supported where the rest is float64")
     return np.dtype(np.float64 if is_double else np.float32)
+
+
+def _is_input(value: Value) -> bool:
+    return value.node.op in ("input", "select", "concat")
 
 
 def _largest_result(operator: str, operands: list[Any]) -> int:
@@ -201,13 +195,10 @@ def _largest_result(operator: str, operands: list[Any]) -> int:
         return sum(sizes) + math.prod(sizes) // max(min(shape, default=1), 1)
     if operator in (*MOVING, "MatMul", "Gemm", "Conv", "BatchNormalization") or len(sizes) < 2:
         return sum(sizes)
-    try:
-        shapes = [each.shape for each in constants] + [
-            each.row + (1,) * each.transposed for each in values
-        ]
-        return sum(sizes) + math.prod(np.broadcast_shapes(*shapes))
-    except ValueError:
-        return sum(sizes)
+    rows = [each.row + (1,) * each.transposed for each in values]
+    with suppress(ValueError):  # the operator itself will say that they do not fit
+        sizes.append(math.prod(np.broadcast_shapes(*rows, *(each.shape for each in constants))))
+    return sum(sizes)
 
 
 def _one_model(outputs: dict[str, Any], dtype: np.dtype[Any]) -> tuple[Node, bool, dict[str, Any]]:
@@ -219,9 +210,8 @@ def _one_model(outputs: dict[str, Any], dtype: np.dtype[Any]) -> tuple[Node, boo
         (y, naming), bare = classifier(outputs, dtype), True
     else:
         y, naming, bare = simplified(first.node, dtype), {}, not first.row
-    if unknown := {
-        OPS[n.op].onnx or "" for n in ordered(y) if OPS[n.op].define and not OPS[n.op].kernel
-    }:
+    ops = [OPS[node.op] for node in ordered(y)]
+    if unknown := {str(op.onnx) for op in ops if op.define and not op.kernel}:
         raise Unsupported(
             f"the ONNX operator {', '.join(sorted(unknown))} is supported only where it spells out "
             "one of fastneuron's activations"

@@ -96,9 +96,7 @@ def _spread(operand: Any, result: Value) -> Any:
     try:
         return np.broadcast_to(operand, target).reshape(-1)
     except ValueError:
-        raise Unsupported(
-            f"a constant of shape {operand.shape} is not the same for each row"
-        ) from None
+        raise Unsupported(f"a constant of shape {operand.shape} differs from row to row") from None
 
 
 def arithmetic(call: Call, *operands: Any) -> Any:
@@ -163,12 +161,7 @@ def reduction(call: Call, x: Value, axes: Any = None) -> Value:
     axes = axes if len(axes) else range(len(x.shape))
     check_whole_row(x, axes)
     left = len(x.row) - (0 if call.get("keepdims", 1) else len(row_axes(x, axes)))
-    return replace(
-        x,
-        node=REDUCTIONS[call.operator](x.real),
-        row=(1,) * left,
-        transposed=x.transposed and left > 0,
-    )
+    return x.becomes(REDUCTIONS[call.operator](x.real), (1,) * left)
 
 
 def cast(call: Call, x: Any, like: Any = None) -> Any:
@@ -180,9 +173,8 @@ def cast(call: Call, x: Any, like: Any = None) -> Any:
         return x.astype(dtype)
     if dtype == FLAG != x.dtype:
         return replace(x, node=x.node.then("abs") > 0, dtype=dtype)
-    if dtype.kind not in "biuf" or not (
-        dtype in (np.float32, np.float64) or np.can_cast(x.dtype, dtype)
-    ):
+    is_exact = dtype.kind in "biuf" and np.can_cast(x.dtype, dtype)
+    if not is_exact and dtype not in (np.float32, np.float64):
         raise Unsupported(f"rounding {x.dtype} values to {dtype} is not supported")
     return replace(x, dtype=dtype)
 
@@ -197,9 +189,8 @@ def batch_normalization(call: Call, x: Value, *constants: Array) -> Value:
     if call.get("training_mode") or call.outputs > 1:
         raise Unsupported("it is in training mode. Export the model in evaluation mode")
     along_channels = (-1,) + (1,) * (len(x.shape) - 2)
-    _, (_, times, plus, mean, variance) = broadcast(
-        [x, *(each.reshape(along_channels) for each in constants)]
-    )
+    constants = tuple(each.reshape(along_channels) for each in constants)
+    _, (_, times, plus, mean, variance) = broadcast([x, *constants])
     spread = np.sqrt(variance.astype(float) + call.get("epsilon", 1e-5))
     return x.becomes(x.real.standardized(mean, spread).affine(times, plus))
 
@@ -212,10 +203,7 @@ def matmul(_call: Call, a: Any, b: Any) -> Any:
     along_rows = len(x.shape) == 1 or (x is a) != x.transposed
     if weights.ndim > 2 or summed != x.width or not along_rows or not x.row:
         raise Unsupported(f"it must sum over all of a row's values, but gets shape {x.shape}")
-    row = (*x.row[:-1], *weights.shape[:-1])
-    return replace(
-        x, node=x.real.dense(np.atleast_2d(weights)), row=row, transposed=x.transposed and bool(row)
-    )
+    return x.becomes(x.real.dense(np.atleast_2d(weights)), (*x.row[:-1], *weights.shape[:-1]))
 
 
 def gemm(call: Call, a: Any, b: Any, c: Any = None) -> Any:

@@ -37,7 +37,8 @@ class Value:
         return self.node
 
     def becomes(self, node: Node, row: tuple[int, ...] | None = None) -> "Value":
-        return replace(self, node=node, row=self.row if row is None else row)
+        row = self.row if row is None else row
+        return replace(self, node=node, row=row, transposed=self.transposed and bool(row))
 
 
 @dataclass

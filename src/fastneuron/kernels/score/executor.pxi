@@ -6,6 +6,15 @@ cdef inline const real* row_operand(const Step* step, int k, const real* x, real
     return x if operand.is_input else slots + operand.slot * slot_size
 
 
+cdef inline void apply_other(const Step* step, const Tile* operands, const Tile* y) noexcept nogil:
+    if step.routine in (BROADCAST, CENTRE):
+        broadcast(step, operands, y)
+    elif step.routine == PRODUCTS:
+        write_products(step, operands, y)
+    else:
+        rearrange(step, operands, y)
+
+
 cdef void other_row_step(const Step* step, const real* x, real* slots, Py_ssize_t slot_size,
                          const Team* team) noexcept nogil:
     # The rarer steps take a row as a tile of one row.
@@ -18,14 +27,11 @@ cdef void other_row_step(const Step* step, const real* x, real* slots, Py_ssize_
                                    step.operands[k].width)
     if step.routine == CHAIN:
         share_chain(step, operands, &y, team)
-    elif step.routine == BROADCAST or step.routine == CENTRE:
-        broadcast(step, operands, &y)
-    elif step.routine == PRODUCTS:
-        write_products(step, operands, &y)
-    else:
+        return
+    if step.routine in (SELECT, CONCAT, SUM):  # one row is also a tile of very short columns
         clear_padding(&y)
         operands[0].stride = operands[1].stride = y.stride = 1
-        rearrange(step, operands, &y)
+    apply_other(step, operands, &y)
 
 
 cdef inline const real* run_row(const Step* step, const Step* end, const real* x, real* slots,
@@ -164,14 +170,9 @@ cdef void run_other(Scratch* scratch, const Step* step, Py_ssize_t rows, bint by
         if not step.operands[k].constant:
             operands[k] = operand_by(by_columns, scratch, step, k)[0]
     y = new_tile(scratch.slots + step.result, rows, step.outputs, by_columns)
-    if step.routine == PRODUCTS:
-        if out:
-            y.data, y.stride, y.by_columns = out, step.outputs, False
-        write_products(step, operands, y)
-    elif step.routine == BROADCAST or step.routine == CENTRE:
-        broadcast(step, operands, y)
-    else:
-        rearrange(step, operands, y)
+    if out and step.routine == PRODUCTS:
+        y.data, y.stride, y.by_columns = out, step.outputs, False
+    apply_other(step, operands, y)
 
 
 cdef inline void run_tile(const Plan* plan, Scratch* scratch, Py_ssize_t first, Py_ssize_t rows,
