@@ -70,6 +70,31 @@ def test_a_large_mean_is_subtracted_before_the_weights(backend):
     file = source("a = Abs (x); c = Sub (a, epoch); y = MatMul (c, W)")
     x = np.float32([[1.7e9, 1.7e9 + 128, 1.7e9, 1.7e9]])
     assert_close(fn.from_onnx(file)(x) / 128, CONSTANTS["W"][1:2], np.float32)
+    huge = source(
+        "s = Mul (x, small); c = Add (s, epoch); y = MatMul (c, eye)", small=np.float32(1e-30)
+    )
+    assert_close(fn.from_onnx(huge)(x), run(huge, x)[0], np.float32)
+
+
+def test_arithmetic_outside_a_layer_rounds_as_written(backend, rng):
+    model = source("d = Div (x, k); s = Sub (d, k); y = Mul (s, k)", given="double", k=49.0)
+    x = rng.normal(size=(50, 4))
+    assert np.array_equal(fn.from_onnx(model)(x), (x / 49 - 49) * 49)
+
+
+def test_a_row_with_every_class_masked_has_no_probabilities(backend):
+    x = np.float32([[-np.inf] * 4, [-np.inf, 0, 0, -np.inf]] * 20)
+    for body in ("y = Softmax (x)", "y = LogSoftmax (x)"):
+        model = fn.from_onnx(source(body))
+        assert np.isnan(model(x)[::2]).all() and np.isnan(model(x[0])).all()
+        assert not np.isnan(model(x)[1::2]).any()
+
+
+def test_a_dueling_head_and_a_backward_slice(rng):
+    body = "a = MatMul (x, W); v = ReduceMean <axes=[1]> (a); d = Sub (a, v);"
+    body += "y = Slice (d, before, further, second, last)"
+    file, x = source(body, before=[-9], further=[-99]), rng.normal(size=(5, 4)).astype("f4")
+    assert_close(fn.from_onnx(file)(x), run(file, x)[0], np.float32)
 
 
 def test_infinity_stays_in_its_own_value(backend):

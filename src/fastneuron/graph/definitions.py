@@ -51,7 +51,7 @@ def gelu_tanh_slope(z: float) -> float:
 
 
 def log_softmax(row: Row) -> Row:
-    top = max(row)
+    top = max(row) if max(row) > -math.inf else math.nan  # no class is possible
     gaps = [0.0 if z == top else z - top for z in row]
     log_total = math.log1p(math.fsum([-1.0, *map(exp, gaps)]))
     return [gap - log_total for gap in gaps]

@@ -16,6 +16,8 @@ from .scaling import NEUTRAL, Scaling
 
 MAX_SHIFT = 100  # a larger one, such as a timestamp's mean, would cancel digits in a later bias
 MAX_PADDED_WEIGHTS = 2**24
+LIMITS = ("fill", "clip", "maximum", "minimum", "relu")
+PASSING = ("identity", "select", "concat", "scaling", *LIMITS)
 
 
 class Affine(NamedTuple):
@@ -94,9 +96,9 @@ class Folder:
 
     def folded(self, output: Node) -> Node:
         nodes = ordered(output)
-        uses, new = uses_of(nodes), dict[Node, Affine]()
+        uses, new, exact = uses_of(nodes), dict[Node, Affine](), _read_as_they_are(nodes)
         for node in nodes:
-            folded = self._fold(node, [new[each] for each in node.operands])
+            folded = self._fold(node, [new[each] for each in node.operands], node in exact)
             if uses[node] > 1 and node.op != "constant":
                 folded = Affine(self._settled(folded))
                 if (dense := _dense_of(folded.node)) and dense.width > 2:
@@ -108,34 +110,36 @@ class Folder:
         dense = _dense_of(node)
         return None if dense in self.shared else dense
 
-    def _fold(self, node: Node, operands: list[Affine]) -> Affine:
+    def _fold(self, node: Node, operands: list[Affine], is_exact: bool) -> Affine:
         if node.op == "identity":
             return operands[0]
         if node.op == "dense":
             return Affine(self._dense(operands[0], node.parameter))
         if (rescaling := _as_rescaling(node)) is not None:
-            return self._affine(operands[node.operands[0].op == "constant"], *rescaling)
+            x = operands[node.operands[0].op == "constant"]
+            if folded := self._affine(x, *rescaling, is_exact):
+                return folded
         node = node.on([self._settled(each) for each in operands])
         if node.op == "select":
             return Affine(self._select(node.operands[0], node.parameter))
         if node.op == "concat":
             return Affine(self._concat(*node.operands) or node)
-        return Affine(_in_scaling(node, self.dtype) or _already_normalised(node) or _as_clip(node))
+        scaled = None if is_exact else _in_scaling(node, self.dtype)
+        return Affine(scaled or _already_normalised(node) or _as_clip(node))
 
-    def _affine(self, x: Affine, times: Any, plus: Any) -> Affine:
-        if x.is_plain and np.all(times) and (stage := input_stage(x.node)):
+    def _affine(self, x: Affine, times: Any, plus: Any, is_exact: bool) -> Affine | None:
+        """None where it must run as written."""
+        if not is_exact and x.is_plain and np.all(times) and (stage := input_stage(x.node)):
             scale = stage[2].scale / times
             mean = stage[2].mean - plus * scale
-            if np.isfinite([scale, mean]).all() and scale.all():
+            if np.isfinite(np.array([1 / scale, scale, mean], self.dtype)).all():
                 return Affine(_scaled(*stage, scale=scale, mean=mean))
-        if np.any(abs(plus) > MAX_SHIFT) and x.node.op != "dense":
-            return Affine(self._settled(x).affine(times, plus))
-        x = Affine(x.node, x.times * times, x.plus * times + plus)
-        is_complement = np.all(x.times == -1) and np.all(x.plus == 1)
-        if is_complement and x.node.op in PROBABILITIES and (dense := self._own_dense(x.node)):
+        x, dense = Affine(x.node, x.times * times, x.plus * times + plus), self._own_dense(x.node)
+        if dense and x.node.op in PROBABILITIES and np.all(x.times == -1) and np.all(x.plus == 1):
             # 1 - sigmoid(z) is sigmoid(-z), which keeps its digits.
             return Affine(_with_rows(x.node, -dense.parameter.matrix, -dense.parameter.bias))
-        return x
+        is_small = np.all(abs(x.plus) <= MAX_SHIFT)
+        return x if x.is_plain or x.node is dense or (is_small and not is_exact) else None
 
     def _settled(self, x: Affine) -> Node:
         if x.is_plain or x.node is not self._own_dense(x.node):
@@ -182,6 +186,16 @@ class Folder:
             return None
         weights = np.concatenate([one.parameter.matrix, other.parameter.matrix])
         return _with_rows(a, weights, np.r_[one.parameter.bias, other.parameter.bias])
+
+
+def _read_as_they_are(nodes: list[Node]) -> set[Node]:
+    """Those that do not just pass on into weighted sums, so that another rounding could show."""
+    exact = {nodes[-1]}
+    for node in nodes[::-1]:
+        passes_on = node.op in PASSING or _as_rescaling(node) is not None
+        if node.op != "dense" and (node in exact or not passes_on):
+            exact.update(node.operands)
+    return exact
 
 
 def _as_rescaling(node: Node) -> tuple[Any, Any] | None:
@@ -232,7 +246,7 @@ def _as_clip(node: Node) -> Node:
 
 def _in_scaling(node: Node, dtype: np.dtype[Any]) -> Node | None:
     """A fill or a clip of scaled inputs, as part of their scaling and so in their own units."""
-    if node.op not in ("fill", "clip", "maximum", "minimum", "relu"):
+    if node.op not in LIMITS:
         return None
     x, *others = node.operands
     stage = x.width == node.width and input_stage(x)

@@ -133,7 +133,9 @@ def _transform(x: Node, step: Any) -> Node:
         return x.then("clip", *step.feature_range) if step.clip else x
     if name == "SimpleImputer":
         return _impute(x, step)
-    if name == "ColumnTransformer" and not step.transformer_weights:
+    if name == "ColumnTransformer":
+        if step.transformer_weights:
+            raise Unsupported("ColumnTransformer(transformer_weights=...) is not supported")
         return concatenate(list(_branches(x, step)))
     if name == "FunctionTransformer" and step.func is None:  # what "passthrough" becomes
         return x

@@ -162,9 +162,8 @@ class Model(backend.Shortcut, Methods):
         """A new model like this one, but for the constructor arguments given."""
         arguments = self._arguments()
         if unknown := changes.keys() - arguments.keys():
-            raise TypeError(
-                f"replace takes {', '.join(arguments)}, not {', '.join(sorted(unknown))}"
-            )
+            known = ", ".join(name for name in arguments if name != "graph")
+            raise TypeError(f"replace takes {known}, not {', '.join(sorted(unknown))}")
         if "activation" in changes:
             arguments.pop("alpha", None)
         return type(self)(**arguments | changes)

@@ -55,6 +55,7 @@ FORMULAS: dict[str, Callable[..., Node]] = {
 }
 REDUCTIONS: dict[str, Callable[[Node], Node]] = {
     "ReduceSum": lambda z: z.then("sum"),
+    "ReduceMean": lambda z: z.then("sum") / z.width,
     "ReduceMax": lambda z: z.then("max"),
     "ReduceLogSumExp": lambda z: z.then("exp").then("sum").then("log"),
 }

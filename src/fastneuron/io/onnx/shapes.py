@@ -65,6 +65,7 @@ def slice_(
         axes, starts, ends, call.setting("steps", steps, [1] * len(starts)), strict=True
     ):
         whole = range(x.shape[axis])
+        span[0] = max(span[0], -len(whole))  # backwards, Python would take nothing from before that
         if whole[slice(*span)] != whole:
             x = picked(x, axis, partial(_sliced, slice(*span)))
     return x
