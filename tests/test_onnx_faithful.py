@@ -148,6 +148,13 @@ def test_what_would_be_misread_is_refused(body, given, message):
         fn.from_onnx(source(body, given=given, cube=np.ones((1, 1, 4), "f4"), **constants))
 
 
+def test_an_input_of_unknown_shape_is_refused():
+    model = onnx.load_model_from_string(source("y = Sub (x, m)"))
+    model.graph.input[0].type.tensor_type.ClearField("shape")
+    with pytest.raises(ValueError, match="no fixed row size"):
+        fn.from_onnx(model)
+
+
 def test_element_types_choose_the_dtype():
     scaler = "y = ai.onnx.ml.Scaler <offset=[1.7e9], scale=[1.0]> (x)"
     assert fn.from_onnx(source(scaler, given="double"))([1.7e9 + 50] * 4).tolist() == [50] * 4

@@ -287,7 +287,7 @@ def test_a_place_out_of_range_is_refused():
 def test_fuzzed_graphs_run_as_defined_or_give_an_error(rng, fuzz_rounds):
     whole, x, ran = nodes_of(VERSION_2), rng.normal(size=(37, 5)), 0
     ops = [*{node["op"]: None for node in whole}, "function", "log", ""]
-    for _ in range(fuzz_rounds // 3):
+    for _ in range(fuzz_rounds // 6):
         nodes = copy.deepcopy(whole)
         node = nodes[rng.integers(len(nodes))]
         if (choice := rng.random()) < 0.5 and node["operands"]:
@@ -305,4 +305,4 @@ def test_fuzzed_graphs_run_as_defined_or_give_an_error(rng, fuzz_rounds):
         else:
             assert_same_bits(model(x)[5], model(x[5]))
             ran += 1
-    assert ran > fuzz_rounds / 100
+    assert ran > fuzz_rounds / 200

@@ -130,6 +130,8 @@ def _readings(inputs: list[Any], most: int) -> Iterator[dict[str, Value]]:
     from onnx.helper import tensor_dtype_to_np_dtype
 
     types = [each.type.tensor_type for each in inputs]
+    if not all(each.HasField("shape") for each in types):
+        return
     shapes = [[max(dim.dim_value, 0) or ANY_BATCH for dim in each.shape.dim] for each in types]
     dtypes = [tensor_dtype_to_np_dtype(each.elem_type) for each in types]
     if odd := [each.name for each, dtype in zip(inputs, dtypes, strict=True) if dtype.kind in "Oc"]:

@@ -183,7 +183,8 @@ cdef void broadcast(const Step* step, const Tile* operands, const Tile* y) noexc
     b.results, b.stride, b.lookahead = y.data, y.stride, 0
     b.lines, b.length = y.width if y.by_columns else y.rows, y.stride if y.by_columns else y.width
     for k in range(step.operand_count):
-        operand, x, wide = step.operands + k, operands + k, step.operands[k].width > 1
+        operand = step.operands + k
+        x, wide = operands + k, operand.width > 1
         if operand.constant and y.by_columns:
             b.operands[k] = Lines(operand.constant, wide, True)
         elif operand.constant:

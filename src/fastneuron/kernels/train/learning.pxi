@@ -31,8 +31,10 @@ cdef void scale_by_hessian(const TrainingJob* job, Workspace* space) noexcept no
     cdef Py_ssize_t i
     if job.link == SOFTMAX_LINK:
         combine_columns(SOFTMAX, &y)
+    elif job.link == EXP_LINK:
+        activate(exp_loop, y.data, y.data, extent(&y), 0)
     else:
-        activate(exp_loop if job.link == EXP_LINK else sigmoid_loop, y.data, y.data, extent(&y), 0)
+        activate(sigmoid_loop, y.data, y.data, extent(&y), 0)
     for i in range(y.rows):
         first, second = y.data[job.pair[0] * y.stride + i], y.data[job.pair[1] * y.stride + i]
         if job.link != EXP_LINK:
