@@ -35,4 +35,4 @@ expect "$(arm tests/fingerprint.py)" "neon $native"
 expect "$(x86 Haswell tests/fingerprint.py)" "avx2 $native"
 expect "$(x86 Nehalem tests/fingerprint.py)" "$(FASTNEURON_BACKEND=portable python tests/fingerprint.py)"
 arm -m pytest -q -p no:cacheprovider -k "not portable" \
-    tests/test_kernels.py tests/test_activations.py tests/test_models.py tests/test_errors.py
+    tests/test_{kernels,activations,graph,models,errors}.py
