@@ -148,7 +148,7 @@ def frozen(values: Array) -> Array:
     owner: Any = values
     while isinstance(owner, np.ndarray):
         owner = owner.base
-    whole = isinstance(owner, bytes) and len(owner) == values.nbytes
+    whole = isinstance(owner, bytes) and len(owner) <= values.nbytes + 128  # a .npy header
     if whole and values.flags.c_contiguous and values.flags.aligned:
         return values.view()  # already frozen, so it can be shared
     return np.frombuffer(values.tobytes(), values.dtype).reshape(values.shape)

@@ -1,5 +1,6 @@
 """The .npz archive around a model file, read without believing the sizes that it declares."""
 
+import io
 import math
 import os
 import struct
@@ -40,17 +41,17 @@ class Archive:
         return self.array(HEADER, np.uint8).tobytes()
 
     def array(self, name: str, *dtypes: Any) -> Array:
-        with self.zip.open(f"{name}.npy") as member:
-            np.lib.format.read_magic(member)
-            shape, fortran, dtype = np.lib.format.read_array_header_1_0(member)
-            count = math.prod(shape)
-            if fortran or dtype.newbyteorder("=") not in dtypes:
-                raise ValueError(f"{name} is not a C-ordered array of the right dtype")
-            if count > MAX_WEIGHTS:
-                raise Refusal(f"declares {count:,} values, over the limit of {MAX_WEIGHTS:,}")
-            if count * dtype.itemsize != self.zip.getinfo(f"{name}.npy").file_size - member.tell():
-                raise ValueError(f"{name} declares the shape {shape}, which is not what it holds")
-            return np.frombuffer(member.read(), dtype).reshape(shape)
+        content = self.zip.read(f"{name}.npy")
+        start = io.BytesIO(content)
+        np.lib.format.read_magic(start)
+        shape, fortran, dtype = np.lib.format.read_array_header_1_0(start)
+        if fortran or dtype.newbyteorder("=") not in dtypes:
+            raise ValueError(f"{name} is not a C-ordered array of the right dtype")
+        if (count := math.prod(shape)) > MAX_WEIGHTS:
+            raise Refusal(f"declares {count:,} values, over the limit of {MAX_WEIGHTS:,}")
+        if count * dtype.itemsize != len(content) - start.tell():
+            raise ValueError(f"{name} declares the shape {shape}, which is not what it holds")
+        return np.frombuffer(content, dtype, offset=start.tell()).reshape(shape)
 
 
 def _check_envelope(file: BinaryIO) -> int:

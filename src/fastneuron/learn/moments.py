@@ -1,5 +1,7 @@
 """The size and spread of each input, and standardising by them."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,7 +46,8 @@ class Moments(NamedTuple):
         return Scaler(self.mean * centred, np.where(centred, varying, np.hypot(spread, self.mean)))
 
 
-class Scaler(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Scaler:
     """Standardised inputs, (x - centre) / scale. A scale of 0 makes its input 0.
 
     A layer is shaped (outputs, inputs + 1) here, with the bias last.
@@ -53,7 +56,7 @@ class Scaler(NamedTuple):
     centre: Array
     scale: Array
 
-    @property
+    @cached_property
     def gain(self) -> Array:
         gain: Array = 1 / np.where(self.scale, self.scale, np.inf)
         return gain

@@ -83,15 +83,16 @@ def _input_scaling(task: Task) -> Scaling | None:
         return task.scaling
     # Centring makes sparse rows dense, so it is kept for inputs that could not be learned without.
     far = moments.mean**2 > 4 * moments.variance if task.examples.is_sparse else np.True_
-    centre, scale = moments.scaler(far & task.spec.has_bias, task.resolution)
+    own = moments.scaler(far & task.spec.has_bias, task.resolution)
     # An input that is rarely used would otherwise be huge whenever it is.
-    scale = np.maximum(scale, np.sqrt(scale * moments.reach) / 2)
+    scale = np.maximum(own.scale, np.sqrt(own.scale * moments.reach) / 2)
     if not task.history:  # a few far values would otherwise squeeze the rest together
         typical, reach = task.spread.typical, moments.reach
         capped = np.minimum(scale, np.maximum(4 * typical, reach / 50))
         scale = np.where(reach > 60 * typical, capped, scale)
     # Training subtracts the mean in the model's dtype, so the model must subtract the same.
-    return Scaling(*Scaler(centre.astype(task.spec.dtype), scale).without_zeros())
+    own = Scaler(own.centre.astype(task.spec.dtype), scale).without_zeros()
+    return Scaling(own.centre, own.scale)
 
 
 def _target_moments(task: Task) -> Moments:

@@ -34,10 +34,10 @@ class Objective:
 
     def __init__(self, task: Task, examples: Examples, past: Quadratic | None = None) -> None:
         self.task, self.link, self.weight = task, task.spec.link, task.moments.weight
-        centre, scale = task.moments.scaler(task.spec.has_bias, task.resolution)
+        plain = task.moments.scaler(task.spec.has_bias, task.resolution)
         # Counting the penalty in an input's scale keeps the Hessian's diagonal even.
-        scale = np.where(scale, np.hypot(scale, (task.l2 / self.weight) ** 0.5), 0)
-        self.scaler = scaler = Scaler(centre, scale)
+        scale = np.where(plain.scale, np.hypot(plain.scale, (task.l2 / self.weight) ** 0.5), 0)
+        self.scaler = scaler = Scaler(plain.centre, scale)
         self.free = np.append(scaler.scale > 0, task.spec.has_bias)
         # A penalty holds the other parameters at 0, and keeps the Hessian regular.
         self.penalty = np.where(self.free, np.append(task.l2 * scaler.gain**2, 0), self.weight)

@@ -40,6 +40,7 @@ class Parameters:
         self.dtype = spec.dtype
         self.size = sum(o * self.padded(i) + self.padded(o) for o, i in self.shapes)
         self.vector = self.zeros()
+        self._own = self.views(self.vector)
 
     def padded(self, count: int) -> int:
         return count + -count % (STRIP_BYTES // self.dtype.itemsize)
@@ -49,7 +50,9 @@ class Parameters:
 
     def views(self, vector: Array | None = None) -> list[tuple[Array, Array]]:
         """Each layer's weights and bias, within this or another vector."""
-        rest, views = self.vector if vector is None else vector, []
+        if vector is None:
+            return self._own
+        rest, views = vector, []
         for outputs, inputs in self.shapes:
             size = outputs * self.padded(inputs)
             views.append(

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..checks import Array, model_dtype, parameter_array
 from ..graph.conventions import Conventions
 from ..graph.graph import Graph, Inputs, Output, is_activation
+from ..graph.lowering import lowered
 from ..graph.node import Weights, input_of
 from ..graph.ops import SOFTMAXES, activation_name
 from ..graph.scaling import Scaling, short
@@ -32,6 +33,8 @@ class Chain(Model):
             node = node.then("scaling", parameter=scaling.widened(width))
         for weights, activation, alpha in stages:
             node = activated(node.then("dense", parameter=weights), activation, alpha)
+        if scaling is not None:
+            lowered(node, first.bias.dtype)  # which refuses one that makes a weight infinite
         inputs = Inputs(width, first.bias.dtype, elementwise=first.given.ndim == 0)
         self._show(Graph(inputs, {"y": Output(node, last.given.ndim == 2)}), *naming)
 

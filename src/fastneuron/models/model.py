@@ -83,6 +83,7 @@ class Model(backend.Shortcut, Methods):
             raise TypeError("a Model comes from an importer or a file. Build a Neuron or a Network")
         chosen = model_dtype(dtype, [graph.inputs.dtype])
         graph = graph.with_y(rewritten(graph.y, partial(_runnable, chosen)))
+        lowered(graph.y, chosen)  # which refuses a scaling that makes a weight infinite
         self._show(
             replace(graph, inputs=graph.inputs._replace(dtype=chosen)),
             features,
@@ -98,8 +99,6 @@ class Model(backend.Shortcut, Methods):
         max_ndim = None if conventions is None else checked_conventions(conventions).max_ndim
         inputs = graph.inputs._replace(features=features, max_ndim=max_ndim)
         graph = Graph(inputs, graph.outputs, labels, conventions)
-        if any(node.op == "scaling" for node in graph.nodes):
-            lowered(graph.y, inputs.dtype)  # which refuses weights that it makes infinite
         vars(self).update(graph=graph, _backend=backend.current, _scorers={}, _derived={})
 
     @cached_property

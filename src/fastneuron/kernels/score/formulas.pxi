@@ -116,7 +116,7 @@ cdef api interleaved_void relu_loop(const Run* run) noexcept nogil:
 cdef inline vec exp_of(vec z) noexcept nogil:
     cdef Split e = split_exp(vmin(vset(BY_PRECISION(89, 710)), vmax(underflow_edge(), z)))
     cdef vec last = vselect(vless(z, vset(0)), vset(-96), vset(2))
-    return vscale(vadd(e.fraction, vset(1)), e.exponent, last)
+    return vscale(vadd(e.fraction, vset(1)), e.exponent, pin(last))  # or GCC selects many times
 
 
 cdef api interleaved_void exp_loop(const Run* run) noexcept nogil:

@@ -161,6 +161,7 @@ cdef inline void head_row_group(int vectors, int together, int quads, const Head
     cdef vec value
     cdef const real* w = head.w + done * LANES
     cdef real* kept = <real*>opaque(<real*>earlier)
+    cdef bint is_last
     cdef int s, v, first = 0, last = together - 1, terms = quads * QUAD
     cdef Py_ssize_t k = 0, stop, w_stride = head.w_stride
     cdef Py_ssize_t w_gap = <size_t>head.segment // terms * w_stride
@@ -176,7 +177,8 @@ cdef inline void head_row_group(int vectors, int together, int quads, const Head
                                       vload(w + s * w_gap + v * LANES), sums[s][v])
             k, w = k + terms, w + w_stride
         k, w = k + last * head.segment, w + last * w_gap
-        while first + together == head.segments and k < head.width:
+        is_last = together == MAX_SEGMENTS or first + together == head.segments
+        while is_last and k < head.width:
             for v in range(vectors):
                 sums[last][v] = vfma(spread(quads, v, x + k, head.width - k), vload(w + v * LANES),
                                      sums[last][v])
@@ -186,9 +188,9 @@ cdef inline void head_row_group(int vectors, int together, int quads, const Head
                 sums[0][v] = vadd(vload(kept + v * LANES), sums[0][v])
             for s in range(1, together):
                 sums[0][v] = vadd(sums[0][v], sums[s][v])
-        first += together
-        if first == head.segments:
+        if is_last:
             break
+        first += together
         for v in range(vectors):
             vstore(kept + v * LANES, sums[0][v])
     for v in range(pieces(vectors, quads)):

@@ -22,13 +22,10 @@ cdef inline void narrow_singly(Py_ssize_t width, const real* x, Py_ssize_t row_s
 
 cdef unrolled_void shortest_rows(Py_ssize_t width, const real* x, const real* weights, real bias,
                                  real* z, Py_ssize_t rows) noexcept nogil:
-    # With a constant width the compiler vectorises this into whole-vector shuffles.
     if width == 1:
         narrow_singly(1, x, 1, weights, bias, z, rows)
-    elif width == 2:
-        narrow_singly(2, x, 2, weights, bias, z, rows)
     else:
-        narrow_singly(3, x, 3, weights, bias, z, rows)
+        narrow_singly(2, x, 2, weights, bias, z, rows)
 
 
 cdef inline vec narrow_lanes(int width, const real* x, Py_ssize_t row_stride, const vec* weights,
@@ -90,9 +87,13 @@ cdef inline void narrow_neuron_of(int width, const Step* step, const Tile* x,
             vstore(z + group * LANES, total)
     elif rows < LANES or width < QUAD and row_stride != width:
         narrow_singly(width, data, row_stride, <const real*>step.weights, bias, z, rows)
-    elif width < 4 and row_stride == width and not WHOLE_LINES:
-        narrow_singly(width, data, width, <const real*>step.weights, bias, z, i)
-        shortest_rows(width, data + i * width, <const real*>step.weights, bias, z + i, rows - i)
+    elif width < max(QUAD, 3) and row_stride == width and not WHOLE_LINES:
+        # With a constant width the compiler vectorises these into whole-vector shuffles.
+        if width == 3 or rows < 8 * LANES:
+            narrow_singly(width, data, width, <const real*>step.weights, bias, z, rows)
+        else:
+            narrow_singly(width, data, width, <const real*>step.weights, bias, z, i)
+            shortest_rows(width, data + i * width, <const real*>step.weights, bias, z + i, rows - i)
     elif WHOLE_LINES and row_stride == width:
         narrow_rows(width, data, width, rows, i, cold, weights, vset(bias), z)
     else:

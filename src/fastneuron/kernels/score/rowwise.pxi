@@ -1,10 +1,5 @@
 # The steps without a weighted sum that take a row's values together.
 
-cdef inline vec possible(vec top) noexcept nogil:
-    # A row in which every class is ruled out has no probabilities.
-    return vselect(vequal(top, vset(-INFINITY)), vset(NAN), top)
-
-
 cdef inline vec below_top(vec z, vec top) noexcept nogil:
     # An infinite top score must not turn into inf - inf.
     return vselect(vequal(z, top), vset(0), vsub(z, top))
@@ -42,7 +37,8 @@ cdef inline void softmax_lanes(int vectors, bint log, real* z, Py_ssize_t width,
         for v in range(vectors):
             top[v] = vmax(top[v], vload(z + j * stride + v * LANES))
     for v in range(vectors):
-        top[v] = possible(top[v])
+        # A row in which every class is ruled out has no probabilities.
+        top[v] = vselect(vequal(top[v], vset(-INFINITY)), vset(NAN), top[v])
     for j in range(width):
         for v in range(vectors):
             values[v] = below_top(vload(z + j * stride + v * LANES), top[v])
@@ -80,8 +76,10 @@ cdef inline void softmax_row(bint log, real* z, Py_ssize_t width) noexcept nogil
     cdef Py_ssize_t j, lane
     for j in range(1, width):
         top = top if top > z[j] else z[j]
+    if top == -INFINITY:
+        z[0] = top = NAN
     for j in range(pieces(width, LANES)):
-        gap = below_top(vload(z + j * LANES), possible(vset(top)))
+        gap = below_top(vload(z + j * LANES), vset(top))
         term = softmax_term(gap)
         vstore(z + j * LANES, gap if log else term)
         vstore(terms, term)
