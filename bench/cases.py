@@ -291,6 +291,7 @@ def quick():
         case("16-64-64-1", 32, dtype="float64"),
         case("3-1", 10_000),
         case("5-1", 50_000, last="identity"),
+        case("1-1", 18_411, last="identity"),
         case("13-1", 10_000, dtype="float64"),
         case("100-1", 1000),
         case("30-1", 2_000_000),
