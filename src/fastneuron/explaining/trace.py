@@ -93,29 +93,36 @@ def explain(model: Model, row: Any, *, top: int | None = None) -> Explanation:
     names = model.features or _numbered("x", len(values))
     z, y = model.preactivation(given), model(given)
     known = {graph.z: np.array(z, model.dtype, ndmin=1), graph.y: np.array(y, model.dtype, ndmin=1)}
+    # Layers take in the model's scaling, so only another op needs that node's own values.
+    read = uses_of(node for node in graph.nodes if node.op != "dense")
     for node in graph.nodes:
+        is_folded = node.parameter is model.scaling and node.op == "scaling" and not read[node]
         if node.op == "input":
             known[node] = values
-        elif node.operands and node not in known:
-            known[node] = _evaluate(node, known, model.dtype)
+        elif node.operands and node not in known and not is_folded:
+            known[node] = _evaluate(model, node, known)
     decides = graph.task != "regression" and not np.isnan(z).any()
     decision = model.predict(given) if decides else None
     steps = tuple(_traces(model, known, names))
     return Explanation(names, values, model.scaling, steps, z, y, decision, top)
 
 
-def _evaluate(node: Node, known: dict[Node, Array], dtype: np.dtype[Any]) -> Array:
+def _evaluate(model: Model, node: Node, known: dict[Node, Array]) -> Array:
     """One node's values, as the model computes them: a layer takes in the scaling before it."""
     first = node.operands[0] if (node.op, node.operands[0].op) == ("dense", "scaling") else node
     given = [each for each in first.operands if each.op != "constant"]
     row = np.concatenate([known[each] for each in given])
-    x, ends = input_of(len(row)), np.cumsum([each.width for each in given])
-    parts = {
-        each: x.select(range(end - each.width, end)) for each, end in zip(given, ends, strict=True)
-    }
-    alone = first.on([parts.get(each, each) for each in first.operands])
-    output = Output(alone if first is node else node.on([alone]))
-    values: Array = Scorer(backend.current, Inputs(len(row), dtype), output)(row)
+    scorers = model.node_scorers
+    if node not in scorers:
+        x, ends = input_of(len(row)), np.cumsum([each.width for each in given])
+        parts = {
+            each: x.select(range(end - each.width, end))
+            for each, end in zip(given, ends, strict=True)
+        }
+        alone = first.on([parts.get(each, each) for each in first.operands])
+        output = Output(alone if first is node else node.on([alone]))
+        scorers[node] = Scorer(backend.current, Inputs(len(row), model.dtype), output)
+    values: Array = scorers[node](row)
     return values
 
 

@@ -57,12 +57,11 @@ class Graph:
 
     @property
     def z(self) -> Node:
-        """What the last activation is applied to, or y where there is none."""
-        return self.y.operands[0] if is_activation(self.y) else self.y
+        return preactivation_of(self.y)
 
     @property
     def link(self) -> str:
-        """The op of that activation."""
+        """The op of the last activation."""
         return self.y.op if is_activation(self.y) else "identity"
 
     @property
@@ -92,6 +91,11 @@ class Graph:
 
 def is_activation(node: Node) -> bool:
     return node.op == "function" or OPS[node.op].is_activation
+
+
+def preactivation_of(y: Node) -> Node:
+    """What y's activation is applied to, or y where it is none."""
+    return y.operands[0] if is_activation(y) else y
 
 
 def records_of(nodes: list[Node]) -> list[Record]:

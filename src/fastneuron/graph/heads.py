@@ -1,7 +1,5 @@
 """Each scoring method's output, as a rewrite of the end of the graph."""
 
-import numbers
-
 import numpy as np
 
 from ..checks import Array
@@ -38,8 +36,6 @@ def _decision(graph: Graph) -> Output:
 
 
 def _thresholded(graph: Graph, threshold: float) -> Output:
-    if not isinstance(threshold, numbers.Real) or not 0 <= threshold <= 1:
-        raise ValueError(f"threshold is a probability from 0 to 1, not {threshold!r}")
     probabilities = _probabilities(graph, log=False)
     if graph.task == "multiclass" and graph.y.width != 2:
         raise ValueError(

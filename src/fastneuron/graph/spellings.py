@@ -73,6 +73,11 @@ def normalised(y: Any) -> Any:
     return y / y.then("sum")
 
 
+def normalised_or_zero(y: Any) -> Any:
+    total = y.then("abs").then("sum")
+    return (total > 0).then("where", y / total, y)
+
+
 def below_top(z: Any) -> Any:
     return z - z.then("max")
 

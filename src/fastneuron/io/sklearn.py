@@ -140,10 +140,8 @@ def _transform(x: Node, step: Any) -> Node:
     if name == "FunctionTransformer" and step.func is None:  # what "passthrough" becomes
         return x
     if name == "PCA":
-        x, spread = (
-            x.standardized(step.mean_, 1).dense(step.components_),
-            np.sqrt(step.explained_variance_),
-        )
+        x = x.standardized(step.mean_, 1).dense(step.components_)
+        spread = np.sqrt(step.explained_variance_)
         return x.affine(1 / np.maximum(spread, np.finfo(spread.dtype).eps)) if step.whiten else x
     raise Unsupported(
         f"the pipeline step {name} is not supported: only StandardScaler, MinMaxScaler, "

@@ -8,9 +8,8 @@ from .examples import Held
 from .objective import Objective
 from .quasi_newton import Point
 
-SOUND = (
-    1e-7  # an eigenvalue of a Gram matrix that is this fraction of the largest has kept 9 digits
-)
+# An eigenvalue of a Gram matrix that is this fraction of the largest has kept 9 digits.
+SOUND = 1e-7
 
 
 def condensed(objective: Objective, point: Point) -> Held:

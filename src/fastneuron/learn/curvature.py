@@ -236,15 +236,13 @@ class Curvature:
             inner.flat[:: self.rows + 1] += 1
             factor = Cholesky(inner)
             solve = factor if factor.blocks else pseudo_inverse(inner, True)
-            return lambda g: (
-                inverse_penalty
-                * (
-                    g
-                    - passes.blas.sums(
-                        (solve(passes.blas.scores(g * inverse_penalty).T * roots) * roots).T
-                    )
-                )
-            )
+
+            def solved(g: Array) -> Array:
+                by_row = solve(passes.blas.scores(g * inverse_penalty).T * roots) * roots
+                result: Array = inverse_penalty * (g - passes.blas.sums(by_row.T))
+                return result
+
+            return solved
 
         return [woodbury(k) for k in range(1 if self.link == "identity" else self.outputs)]
 

@@ -83,6 +83,6 @@ class Scaler:
         return np.column_stack([weights, layer[:, -1] - weights @ self.centre])
 
     def converted(self, other: "Scaler", rows: Array) -> Array:
-        """Rows of (inputs, 1) standardised in the other scaler, as they are in this one."""
+        """Rows of (inputs, 1) standardised by the other scaler, as this one would have them."""
         inputs = rows[..., :-1] * other.scale + rows[..., -1:] * (other.centre - self.centre)
         return np.concatenate([inputs * self.gain, rows[..., -1:]], axis=-1)

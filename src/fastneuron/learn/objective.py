@@ -25,7 +25,7 @@ class Quadratic(NamedTuple):
     scaler: Scaler
     layer: Array  # in the inputs' own units
     loss: float
-    gradient: Array  # this and the Hessian are in the scaler
+    gradient: Array  # this and the Hessian are in the scaler's units
     hessian: Array
 
 
@@ -61,7 +61,7 @@ class Objective:
             self.curvature.earlier = matrices
 
     def over(self, examples: Examples) -> "Objective":
-        """In the same scaler, over these rows alone."""
+        """With the same scaler, over these rows alone."""
         other = copy.copy(self)
         other._use(examples, None)
         return other

@@ -110,10 +110,8 @@ class Task:
         examples = self.examples
         # Squares about a typical row keep the digits of a column such as a timestamp.
         near = examples.offset if examples.is_sparse else examples.typical_row()
-        scaler, spec = (
-            Scaler(near, np.ones_like(near)),
-            ModelSpec((examples.width, 1), "identity"),
-        )
+        scaler = Scaler(near, np.ones_like(near))
+        spec = ModelSpec((examples.width, 1), "identity")
         total, squares, count, exponents, reach = Passes(examples, scaler, spec).spread()
         if not np.isfinite(squares).all():
             examples.refuse_non_finite()

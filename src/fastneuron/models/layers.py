@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..checks import Array, model_dtype, parameter_array
 from ..graph.conventions import Conventions
-from ..graph.graph import Graph, Inputs, Output, is_activation
+from ..graph.graph import Graph, Inputs, Output, preactivation_of
 from ..graph.lowering import lowered
 from ..graph.node import Weights, input_of
 from ..graph.ops import SOFTMAXES, activation_name
@@ -297,7 +297,7 @@ def _stages(graph: Graph) -> list[Stage] | None:
     """The layers of a graph that is a plain chain."""
     stages: list[Stage] = []
     y = graph.y
-    while (z := y.operands[0] if is_activation(y) else y).op == "dense":
+    while (z := preactivation_of(y)).op == "dense":
         stages.append((z.parameter, *activation_of(y)))
         y = z.operands[0]
     return stages[::-1] if (y.operands[0] if y.op == "scaling" else y).op == "input" else None

@@ -1,5 +1,6 @@
 """What every model has: a graph, the attributes that show it, and the scoring methods."""
 
+import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -66,6 +67,7 @@ class Model(backend.Shortcut, Methods):
 
     graph: Graph
     history: Any = None  # what `fit` needs to continue from this model, or FORGOTTEN
+    node_scorers: dict[Node, Scorer]  # which `explain` builds, and keeps for later calls
     _backend: str
     _derived: dict[Callable[[Graph], Graph], "Model"]
     _scorers: dict[tuple[str, float | None], Scorer]
@@ -99,7 +101,8 @@ class Model(backend.Shortcut, Methods):
         max_ndim = None if conventions is None else checked_conventions(conventions).max_ndim
         inputs = graph.inputs._replace(features=features, max_ndim=max_ndim)
         graph = Graph(inputs, graph.outputs, labels, conventions)
-        vars(self).update(graph=graph, _backend=backend.current, _scorers={}, _derived={})
+        vars(self).update(graph=graph, _backend=backend.current)
+        vars(self).update(node_scorers={}, _scorers={}, _derived={})
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
@@ -198,11 +201,13 @@ class Model(backend.Shortcut, Methods):
         return options + [f"scaling={self.scaling}"] * (self.scaling is not None)
 
     def _scorer(self, method: str, threshold: float | None) -> Scorer:
-        if threshold is None and (scorer := self._scorers.get((method, None))):
-            return scorer
-        output = head(self.graph, method, threshold)
+        if threshold is not None and not (
+            isinstance(threshold, numbers.Real) and 0 <= threshold <= 1
+        ):
+            raise ValueError(f"threshold is a probability from 0 to 1, not {threshold!r}")
         if scorer := self._scorers.get((method, threshold)):
             return scorer
+        output = head(self.graph, method, threshold)
         scorer = Scorer(self._backend, self.graph.inputs, output)
         if len(self._scorers) >= 32 and threshold is not None:  # a sweep of them must not pile up
             return scorer

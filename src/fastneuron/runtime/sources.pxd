@@ -6,7 +6,6 @@ from ..kernels.program cimport Column, Source
 cdef class Described:
     cdef Source source
     cdef Column* columns
-    cdef object view
 
 
 cdef int kind_of(cnp.ndarray x) noexcept

@@ -43,26 +43,26 @@ cdef const void* address(cnp.ndarray x) noexcept:
     return NULL if x is None else cnp.PyArray_DATA(x)
 
 
-cdef object read_view(const cell[:, :] x, Source* source):
+cdef void read_view(const cell[:, :] x, Source* source) noexcept:
     source.data, source.rows, source.row_stride = <const char*>&x[0, 0], x.shape[0], x.strides[0]
     source.column_stride = x.strides[1] if x.shape[1] > 1 else <Py_ssize_t>sizeof(cell)
-    return x.base
 
 
-cdef object view_matrix(cnp.ndarray x, Source* source):
-    """Returns what keeps the memory alive. Kinds that the kernels convert are viewed by size."""
+cdef void view_matrix(cnp.ndarray x, Source* source):
+    """Kinds that the kernels convert are viewed by size."""
     cdef int size = cnp.PyArray_ITEMSIZE(x)
     if source.kind == FLOAT32:
-        return read_view[float](x, source)
-    if source.kind == FLOAT64:
-        return read_view[double](x, source)
-    if size == 1:
-        return read_view[uint8_t](x.view("u1"), source)
-    if size == 2:
-        return read_view[uint16_t](x.view("u2"), source)
-    if size == 4:
-        return read_view[uint32_t](x.view("u4"), source)
-    return read_view[uint64_t](x.view("u8"), source)
+        read_view[float](x, source)
+    elif source.kind == FLOAT64:
+        read_view[double](x, source)
+    elif size == 1:
+        read_view[uint8_t](x.view("u1"), source)
+    elif size == 2:
+        read_view[uint16_t](x.view("u2"), source)
+    elif size == 4:
+        read_view[uint32_t](x.view("u4"), source)
+    else:
+        read_view[uint64_t](x.view("u8"), source)
 
 
 @cython.final
@@ -91,7 +91,7 @@ cdef class Described:
             source.wide_indices = piece.indices.itemsize == 8
         else:
             source.form, source.kind = MATRIX, readable_kind(piece)
-            self.view = view_matrix(piece, source)
+            view_matrix(piece, source)
 
     def __dealloc__(self):
         PyMem_Free(self.columns)

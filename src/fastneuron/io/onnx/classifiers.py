@@ -6,21 +6,16 @@ import numpy as np
 
 from ...graph.conventions import Conventions
 from ...graph.folding import is_mirrored, same, simplified
-from ...graph.graph import PROBABILITIES, is_activation
+from ...graph.graph import PROBABILITIES, is_activation, preactivation_of
 from ...graph.node import Node, ordered
 from ...graph.ops import SOFTMAXES
 from ...graph.recognition import formulas, match
-from ...graph.spellings import normalised
+from ...graph.spellings import normalised, normalised_or_zero
 from ..importing import Unsupported
 from .values import Label, Value, Zipped
 
 # Taking the largest of these gives the class that taking the largest z does, but for rounding.
 ORDER_KEEPING = ("sigmoid", "tanh", *SOFTMAXES)
-
-
-def _or_zero(y: Node) -> Node:
-    total = y.then("abs").then("sum")
-    return (total > 0).then("where", y / total, y)
 
 
 def _or_uniform(y: Node) -> Node:
@@ -33,7 +28,7 @@ def _or_uniform(y: Node) -> Node:
 NORMALISERS = (
     (normalised, "nan"),
     (lambda y: y / y.then("abs").then("sum"), "nan"),
-    (_or_zero, "zero"),
+    (normalised_or_zero, "zero"),
     (_or_uniform, "uniform"),
 )
 
@@ -44,7 +39,7 @@ class Scores(NamedTuple):
 
     @property
     def z(self) -> Node:
-        return self.y.operands[0] if is_activation(self.y) else self.y
+        return preactivation_of(self.y)
 
 
 def _scores(node: Node, dtype: np.dtype[Any]) -> Scores:

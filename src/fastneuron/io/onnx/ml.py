@@ -11,6 +11,7 @@ import numpy as np
 
 from ...checks import Array
 from ...graph.node import Node, concatenate
+from ...graph.spellings import normalised_or_zero
 from ..importing import Unsupported
 from .shapes import gather
 from .values import Call, Label, Value, Zipped, check_whole_row
@@ -77,8 +78,7 @@ def normalizer(call: Call, x: Value) -> Value:
     if call.get("norm", "MAX") != "L1" and call.get("p") != 1:
         raise Unsupported("only the L1 norm is supported")
     check_whole_row(x, call.get("axis", -1))
-    total = x.node.then("abs").then("sum")
-    node = (total > 0).then("where", x.node / total, x.node)
+    node = normalised_or_zero(x.node)
     return replace(x, node=node, dtype=SINGLE if call.operator == "Normalizer" else x.dtype)
 
 

@@ -170,8 +170,8 @@ cdef inline void dot_group(int outputs, int ways, Kind kind, const Step* step, c
     # One vector of rows.
     cdef vec results[DOT_OUTPUTS * LANES]
     cdef const real* w = <const real*>step.weights + first_output * step.weight_stride
-    cdef Py_ssize_t i = 0, rows = min(x.rows - first_row,
-                                      LANES), row_bytes = x.stride * size_of(kind)
+    cdef Py_ssize_t i = 0, rows = min(x.rows - first_row, LANES)
+    cdef Py_ssize_t row_bytes = x.stride * size_of(kind)
     cdef const char* data = <const char*>x.data + first_row * row_bytes
     cdef int j, together = NEURON_ROWS if outputs == 1 and PARTS < 4 else DOT_ROWS
     cdef Py_ssize_t turns = pieces(step.inputs, ways * STRIP), fetch_stride = 0

@@ -104,14 +104,14 @@ cdef inline real* gradient_of(const TrainingJob* job, const void* parameter,
 
 
 cdef inline Product product_with_rows(const Tile* a, bint transposed, const real* b,
-                                      Py_ssize_t b_step, Py_ssize_t columns, real* c,
+                                      Py_ssize_t b_stride, Py_ssize_t columns, real* c,
                                       Py_ssize_t c_stride) noexcept nogil:
     # C += A B, or with A transposed, for a B stored by rows.
     cdef bint runs_down = a.by_columns != transposed
     return Product(rows=a.width if transposed else a.rows, columns=round_up(columns, LANES),
                    depth=a.rows if transposed else a.width, a=a.data, a_row_stride=1 if runs_down
                    else a.stride, a_depth_stride=a.stride if runs_down else 1, b=b,
-                   b_strip_stride=STRIP, b_depth_stride=b_step, c=c, c_stride=c_stride, start=c,
+                   b_strip_stride=STRIP, b_depth_stride=b_stride, c=c, c_stride=c_stride, start=c,
                    start_stride=c_stride, start_is_scalar=False, relu=False, may_spill=False)
 
 
@@ -214,7 +214,7 @@ cdef void backward(const TrainingJob* job, Workspace* space, Tile delta,
         multiply(&p, &space.prefetcher)
         delta = x[0]
         delta.data = p.c
-        tile = Backward(space.sums[i], x.data, delta.data, gradient_of(job, (layer - 1).bias,
-                                                                       gradient), x.rows, x.width,
-                        x.stride, job.alpha)
+        tile = Backward(space.sums[i], x.data, delta.data,
+                        gradient_of(job, (layer - 1).bias, gradient), x.rows, x.width, x.stride,
+                        job.alpha)
         job.backward(&tile)

@@ -71,8 +71,8 @@ cdef void look_ahead(const TrainingJob* job, Total what, Py_ssize_t start,
     cdef double inputs = job.layers[0].inputs
     cdef double work = inputs * (inputs / 2 if what == CURVATURE else job.layers[0].outputs)
     if source.form == MATRIX and 0 < source.column_stride < source.row_stride and work > inputs:
-        aim(prefetcher, source.data, source.row_stride, start, min(job.tile_rows,
-                                                                   source.rows - start))
+        aim(prefetcher, source.data, source.row_stride, start,
+            min(job.tile_rows, source.rows - start))
         prefetcher.rate = source.row_stride * LANES / work
 
 
