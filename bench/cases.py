@@ -150,7 +150,9 @@ def case(sizes, rows, kind=Case, **options):
 
 def onnx_case(path, rows):
     model = fn.from_onnx(path)
-    sizes = (model.n_inputs, *(layer.n_outputs for layer in model.layers))
+    # The bound takes these for a chain, so it is rough for a model with branches.
+    widths = [node.width for node in model.graph.nodes if node.op == "dense"]
+    sizes = (model.n_inputs, *(widths or [model.n_outputs]))
     return OnnxCase(sizes, rows, model.dtype.name, path=str(path.resolve()))
 
 

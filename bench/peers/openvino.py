@@ -26,5 +26,7 @@ def ways(work):
 
 
 def onnx_ways(work):
+    if work.dtype == np.float64:
+        return  # as above
     if (batched := work.batched()) and b"ai.onnx.ml" not in batched[0]:
         yield Way(inference(batched[0], work.case.threads), (batched[1],))
