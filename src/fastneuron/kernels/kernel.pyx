@@ -52,3 +52,4 @@ cdef TrainingKernels training = TrainingKernels(training_scratch_bytes, accumula
 cdef Kernel table = Kernel(itemsize=sizeof(real), lanes=LANES, caches=&caches, score_row=score_row,
                            plan=make_plan, score=score, training=&training)
 entry_points = PyCapsule_New(&table, NULL, NULL)
+heads_by_strips = BY_STRIPS != 0

@@ -65,6 +65,7 @@ cdef struct Step:
     Py_ssize_t weight_stride
     # CHAIN: [output // STRIP][input][output % STRIP]. HEAD: rows of whole strips. The first has
     # a quad (16 bytes) of each output's bias, and each other a group of each output's weights.
+    # Under BY_STRIPS, those others are stored as [strip][row].
     const void* strips
     const Py_ssize_t* places  # SELECT
     Operand operands[MAX_OPERANDS]

@@ -98,4 +98,5 @@ def build(backend: str, output: Node, dtype: np.dtype[Any], labels: Array | None
         from . import reference
 
         return reference.Program(output, dtype, labels)
-    return engine.Program(kernels(backend, dtype), packing.pack(output, dtype), labels)
+    module = kernels(backend, dtype)
+    return engine.Program(module, packing.pack(output, dtype, module.heads_by_strips), labels)

@@ -44,12 +44,16 @@ def order_of_sums(outputs: int, inputs: int, strip: int) -> str:
     return "head" if outputs <= 2.5 * strip and inputs * strip >= 80 * outputs else "chain"
 
 
-def _by_groups(weights: Array, bias: Array, quad: int, quads: int) -> Array:
+def _by_groups(weights: Array, bias: Array, quad: int, quads: int, by_strips: bool) -> Array:
     groups = padded(weights).reshape(len(weights), -1, quad * quads).transpose(1, 0, 2)
     table = np.zeros((1 + len(groups), groups[0].size), weights.dtype)
     table[0, : len(bias) * quad] = np.repeat(bias, quad)
     table[1:] = groups.reshape(len(groups), -1)
-    return padded(table)
+    table = padded(table)
+    if by_strips:
+        strips = table[1:].reshape(len(groups), -1, 4 * quad)
+        strips.reshape(-1)[:] = strips.transpose(1, 0, 2).ravel()
+    return table
 
 
 class PackedLayer:
@@ -58,7 +62,7 @@ class PackedLayer:
     quads = 0
     strips: Array | None = None
 
-    def __init__(self, given: Weights, order: str | None = None) -> None:
+    def __init__(self, given: Weights, by_strips: bool, order: str | None = None) -> None:
         self.outputs, self.inputs = outputs, inputs = given.matrix.shape
         strip = STRIP_BYTES // given.matrix.itemsize
         self.order = order or order_of_sums(outputs, inputs, strip)
@@ -70,7 +74,8 @@ class PackedLayer:
         self.weights = np.require(given.matrix, requirements=["C", "A"])
         if self.order == "head":
             self.quads = 2 if outputs <= FEWEST_OUTPUTS else 1
-            self.strips = _by_groups(given.matrix, self.bias[:outputs], strip // 4, self.quads)
+            bias = self.bias[:outputs]
+            self.strips = _by_groups(given.matrix, bias, strip // 4, self.quads, by_strips)
             return
         self.strips = aligned_zeros((len(self.bias) // strip, inputs, strip), self.weights.dtype)
         whole, rest = divmod(outputs, strip)
@@ -121,13 +126,15 @@ class Packed(NamedTuple):
 
 
 # A model's scoring methods share their layers' packed weights.
-_packed_layers: WeakKeyDictionary[Weights, PackedLayer] = WeakKeyDictionary()
+_packed_layers: WeakKeyDictionary[Weights, dict[bool, PackedLayer]] = WeakKeyDictionary()
 
 
-def pack(output: Node, dtype: np.dtype[Any]) -> Packed:
+def pack(output: Node, dtype: np.dtype[Any], by_strips: bool) -> Packed:
+    """`by_strips` is the kernels' own choice of how a head's weights lie."""
     schedule, steps = scheduled(output), list[PackedStep]()
     for before, step in zip([None, *schedule.steps], schedule.steps, strict=False):
-        packed, follows = _pack_step(step, dtype), before and before.node is step.node.operands[0]
+        packed = _pack_step(step, dtype, by_strips)
+        follows = before and before.node is step.node.operands[0]
         last = steps[-1] if follows and step.frees else None
         if last and step.node.op == "relu" and last.routine == "chain" and last.width > 1:
             last.relu = True
@@ -153,7 +160,7 @@ def _is_centring(step: Step) -> bool:
     return mean.op == "constant" and mean.width == x.width
 
 
-def _pack_step(step: Step, dtype: np.dtype[Any]) -> PackedStep:
+def _pack_step(step: Step, dtype: np.dtype[Any], by_strips: bool) -> PackedStep:
     node, operands = step.node, []
     for slot, each in zip(step.operands, node.operands, strict=True):
         with np.errstate(over="ignore"):
@@ -161,12 +168,12 @@ def _pack_step(step: Step, dtype: np.dtype[Any]) -> PackedStep:
         operands.append(Operand(slot, each.op == "input", each.width, constant))
     packed = PackedStep(str(OPS[node.op].kernel), operands, step.result, step.spare, node.width)
     if node.op == "dense":
-        if node.parameter not in _packed_layers:
-            _packed_layers[node.parameter] = PackedLayer(node.parameter)
-        packed.layer = _packed_layers[node.parameter]
+        layouts = _packed_layers.setdefault(node.parameter, {})
+        packed.layer = layouts.get(by_strips) or PackedLayer(node.parameter, by_strips)
+        layouts[by_strips] = packed.layer
         packed.routine = packed.layer.order
     elif node.op == "products":
-        packed.layer = PackedLayer(node.parameter, "products")
+        packed.layer = PackedLayer(node.parameter, by_strips, "products")
     elif node.op == "select":
         packed.places = np.require(node.parameter, np.intp, ["C", "A"])
     elif packed.routine in ("activation", "broadcast"):

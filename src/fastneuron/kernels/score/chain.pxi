@@ -129,20 +129,20 @@ cdef inline void multiply_shallow(int depth, int vectors, const Product* given, 
 
 cdef inline void multiply_group(int vectors, const Product* p, Py_ssize_t j,
                                 Prefetcher* prefetcher) noexcept nogil:
-    cdef Py_ssize_t i = 0, rows
-    cdef Py_ssize_t fetch_stride = min(<Py_ssize_t>(prefetcher.rate * (BLOCK_ROWS * vectors)) + 1,
-                                       LINE)
-    if p.may_spill and p.depth <= SHALLOW:
+    cdef int tallest = min(BLOCK_ROWS, BLOCK_ROWS * BLOCK_VECTORS // vectors)
+    cdef Py_ssize_t i = 0, rows, fmas = tallest * vectors
+    cdef Py_ssize_t fetch_stride = min(<Py_ssize_t>(prefetcher.rate * fmas) + 1, LINE)
+    if p.may_spill and p.depth <= SHALLOW and vectors <= BLOCK_VECTORS:
         # Only rows that have room to spill.
         i = max(p.rows - pieces(-p.columns & (LANES - 1), p.c_stride), 0)
         with_constant(p.depth, SHALLOW, multiply_shallow, vectors, p, j, i)
     while i < p.rows:
-        rows = next_count(p.rows - i, BLOCK_ROWS)
+        rows = next_count(p.rows - i, tallest)
         if prefetcher.next >= prefetcher.end and prefetcher.then:
             prefetcher = prefetcher.then
         if prefetcher.next >= prefetcher.end:
             prefetcher.next, prefetcher.end, fetch_stride = <const char*>p.a, NULL, 0
-        with_constant(rows, BLOCK_ROWS, multiply_block, vectors, p, i, j, prefetcher.next,
+        with_constant(rows, tallest, multiply_block, vectors, p, i, j, prefetcher.next,
                       fetch_stride, NULL)
         prefetcher.next += fetch_stride * p.depth
         i += rows
@@ -154,8 +154,11 @@ cdef void multiply_pass(const Product* p, Prefetcher* prefetcher) noexcept nogil
     while left:
         # A group may not straddle strips unevenly.
         vectors = next_count(left, BLOCK_VECTORS) if PARTS == 1 else (left - 1) % BLOCK_VECTORS + 1
+        if HALF_LINES and vectors == 1 and left > 1 and p.depth > SHALLOW:
+            vectors = 3  # one alone would wait on its own sums
         left -= vectors
-        with_constant(vectors, BLOCK_VECTORS, multiply_group, p, left * LANES, prefetcher)
+        with_constant(vectors, BLOCK_VECTORS + HALF_LINES, multiply_group, p, left * LANES,
+                      prefetcher)
 
 
 cdef void multiply(Product* p, Prefetcher* prefetcher) noexcept nogil:

@@ -9,7 +9,6 @@ cdef enum:
     SHORT_VECTORS = LONG_STRIPS - 1
     DOT_ROWS = (PARTS + 3) // PARTS  # four vectors of sums for each output
     NEURON_ROWS = 4
-    MAX_PAIRED_BYTES = 6144  # of a row: two, the next two and the weights stay in the first cache
     DOT_OUTPUTS = REGISTERS // 8 + 1
 
 
@@ -90,6 +89,7 @@ cdef inline void dot_block(int rows, int outputs, int ways, Kind kind, const Ste
                            const char* fetch, Py_ssize_t fetch_stride, vec* results) noexcept nogil:
     # results[output * LANES + row] gets a vector whose lanes are still to be added up.
     cdef vec sums[NEURON_ROWS][DOT_OUTPUTS][MAX_WAYS * PARTS]
+    cdef vec weights[DOT_OUTPUTS]
     cdef vec value
     cdef int i, j, v, vectors = ways * PARTS
     cdef Py_ssize_t k = 0, lanes, width = step.inputs, weight_stride = step.weight_stride
@@ -101,12 +101,16 @@ cdef inline void dot_block(int rows, int outputs, int ways, Kind kind, const Ste
         prefetch_span(fetch, fetch_stride)
         fetch += fetch_stride
         for v in range(vectors):
+            for j in range(outputs):
+                weights[j] = vload(w + j * weight_stride + k + v * LANES)
+            if outputs == 1 and rows > 1:
+                weights[0] = pin(weights[0])
             for i in range(rows):
                 value = load_cells(kind, x + i * row_bytes, k + v * LANES, LANES)
-                value = pin(centred(value, centre, k + v * LANES))
+                value = centred(value, centre, k + v * LANES)
+                value = pin(value) if outputs > 1 else value
                 for j in range(outputs):
-                    sums[i][j][v] = vfma(value, vload(w + j * weight_stride + k + v * LANES),
-                                         sums[i][j][v])
+                    sums[i][j][v] = vfma(value, weights[j], sums[i][j][v])
         k += ways * STRIP
     prefetch_span(fetch, fetch_stride if k < width else 0)
     for v in range(vectors):
@@ -123,47 +127,6 @@ cdef inline void dot_block(int rows, int outputs, int ways, Kind kind, const Ste
             results[j * LANES + i] = halve(sums[i][j], vectors)
 
 
-cdef inline void dot_pair(const Step* step, const real* x, Py_ssize_t row_stride, const char* fetch,
-                          vec* results) noexcept nogil:
-    # Two rows of a long neuron, which share each load of a weight. So that the registers can hold
-    # their sums, the even strips come first and then the odd ones.
-    cdef vec sums[2][2 * PARTS]
-    cdef vec even[2][PARTS]
-    cdef vec weight
-    cdef const real* w = <const real*>step.weights
-    cdef Py_ssize_t k, at, lanes, width = step.inputs
-    cdef int odd, i, v
-    for odd in range(2):
-        for i in range(2):
-            for v in range(2 * PARTS):
-                sums[i][v] = vset(0)
-        k = odd * STRIP
-        while k + 3 * STRIP <= width:
-            prefetch_span(fetch, 4 * LINE)
-            fetch += 4 * LINE
-            for v in range(2 * PARTS):
-                at = k + v // PARTS * 2 * STRIP + v % PARTS * LANES
-                weight = pin(vload(w + at))
-                for i in range(2):
-                    sums[i][v] = vfma(vload(x + i * row_stride + at), weight, sums[i][v])
-            k += 4 * STRIP
-        prefetch_span(fetch, 2 * LINE)
-        fetch += 2 * LINE
-        for v in range(2 * PARTS):
-            at = k + v // PARTS * 2 * STRIP + v % PARTS * LANES
-            lanes = min(width - at, LANES)
-            if lanes > 0:
-                for i in range(2):
-                    sums[i][v] = vfma(load_cells(real_kind(), <const char*>(x + i * row_stride), at,
-                                                 lanes), vload(w + at), sums[i][v])
-        for i in range(2):
-            for v in range(PARTS):
-                sums[i][v] = vadd(sums[i][v], sums[i][PARTS + v])
-                even[i][v] = vadd(even[i][v], sums[i][v]) if odd else sums[i][v]
-    for i in range(2):
-        results[i] = halve(even[i], PARTS)
-
-
 cdef inline void dot_group(int outputs, int ways, Kind kind, const Step* step, const Tile* x,
                            const real* centre, const Tile* y, Py_ssize_t first_row,
                            Py_ssize_t first_output, Prefetcher* prefetcher) noexcept nogil:
@@ -176,13 +139,7 @@ cdef inline void dot_group(int outputs, int ways, Kind kind, const Step* step, c
     cdef int j, together = NEURON_ROWS if outputs == 1 and PARTS < 4 else DOT_ROWS
     cdef Py_ssize_t turns = pieces(step.inputs, ways * STRIP), fetch_stride = 0
     cdef const char* fetch
-    # With half a line in a vector, a long neuron waits on its loads.
-    cdef bint paired = PARTS == 2 and ways > 1 and kind == real_kind() and not centre
     together = together if ways == 1 else 1
-    while paired and row_bytes <= MAX_PAIRED_BYTES and i + 2 <= rows:
-        fetch = data + i * row_bytes + max(2 * row_bytes, x.cold)
-        dot_pair(step, <const real*>(data + i * row_bytes), x.stride, fetch, results + i)
-        i += 2
     while i + together <= rows:
         if outputs == 1 and x.cold:  # in address order, however many rows are read at once
             fetch = data + i * row_bytes + max(together * row_bytes * (together > 1), x.cold)
@@ -216,14 +173,37 @@ cdef inline bint converts_in_dot(Kind kind) noexcept nogil:
     return kind in (FLOAT16, FLOAT32, FLOAT64, INT8, UINT8)
 
 
+cdef inline void dot_streams(int ways, Kind kind, const Step* step, const Tile* x,
+                             const real* centre, real* z, Py_ssize_t apart) noexcept nogil:
+    # The first QUADS * apart rows, in as many streams.
+    cdef vec sums[QUADS]
+    cdef vec quads[QUAD]
+    cdef vec bias = vset((<const real*>step.bias)[0])
+    cdef Py_ssize_t group, row_bytes = x.stride * size_of(kind)
+    cdef const char* row = <const char*>x.data
+    cdef int i
+    for group in range(apart // QUAD):
+        for i in range(QUAD):
+            dot_block(QUADS, 1, ways, kind, step, <const real*>step.weights, centre, row,
+                      apart * row_bytes, NULL, 0, sums)
+            quads[i], row = fold_into_quads(sums, 1), row + row_bytes
+        vstore_quads(z + group * QUAD, apart, vadd(fold_quads(quads), bias))
+
+
+cdef inline void neuron_of(int ways, Kind kind, const Step* step, const Tile* x, const real* centre,
+                           const Tile* y) noexcept nogil:
+    cdef Py_ssize_t group, streamed = x.rows // LANES if HALF_LINES else 0
+    dot_streams(ways, kind, step, x, centre, y.data, streamed * QUAD)
+    for group in range(streamed, pieces(x.rows, LANES)):
+        dot_group(1, ways, kind, step, x, centre, y, group * LANES, 0, NULL)
+
+
 cdef inline void any_neuron(Kind kind, const Step* step, const Tile* x, const real* centre,
                             const Tile* y) noexcept nogil:
-    cdef Py_ssize_t group
-    for group in range(pieces(x.rows, LANES)):
-        if ways_of(step) == MAX_WAYS:
-            dot_group(1, MAX_WAYS, kind, step, x, centre, y, group * LANES, 0, NULL)
-        else:
-            dot_group(1, 1, kind, step, x, centre, y, group * LANES, 0, NULL)
+    if ways_of(step) == MAX_WAYS:
+        neuron_of(MAX_WAYS, kind, step, x, centre, y)
+    else:
+        neuron_of(1, kind, step, x, centre, y)
 
 
 cdef inline vec short_dot(int vectors, const real* x, const vec* centre, const vec* weights,

@@ -10,12 +10,15 @@ cdef enum:
     MAX_ROW_VECTORS = 12  # of sums, for a single row
     MAX_TERMS = STRIP // 2
     LONG_ROW = 40 * STRIP
+    # Where a pass over a block of rows takes just one strip of each group's weights, those lie
+    # together. Otherwise it would read the second-level cache in strides, a third slower.
+    BY_STRIPS = HALF_LINES
 
 
 cdef struct Head:
     const real* bias  # a quad for each output
     const real* w
-    Py_ssize_t w_stride  # from one group of inputs to the next
+    Py_ssize_t w_stride, strip_stride  # from one group of inputs to the next, and within a group
     Py_ssize_t width, segment  # inputs in all, and in each segment but the last
     int segments
 
@@ -28,7 +31,17 @@ cdef inline Head head_of(const Step* step) noexcept nogil:
     head.bias, head.width, head.segments = <const real*>step.strips, step.inputs, 1 << halvings
     head.w_stride = round_up(step.outputs * terms_in(step.quads), STRIP)
     head.w, head.segment = head.bias + head.w_stride, (groups >> halvings) * terms_in(step.quads)
+    head.strip_stride = round_up(step.inputs, STRIP) * 4 >> (step.quads - 1)
     return head
+
+
+cdef inline Py_ssize_t weight_place(const Head* head, size_t k) noexcept nogil:
+    # Of a group's weight k.
+    return k // STRIP * head.strip_stride + k % STRIP if BY_STRIPS else k
+
+
+cdef inline Py_ssize_t group_stride(const Head* head) noexcept nogil:
+    return STRIP if BY_STRIPS else head.w_stride
 
 
 cdef inline int terms_in(int quads) noexcept nogil:
@@ -67,9 +80,9 @@ cdef inline void head_block(int vectors, int rows, int quads, const Head* head, 
     cdef const real* row_end = x + head.width
     cdef const real* ahead
     cdef real* kept
-    cdef const real* w = opaque(head.w + done * LANES)
+    cdef const real* w = opaque(head.w + weight_place(head, done * LANES))
     cdef const char* fetch = fetching[0]
-    cdef Py_ssize_t left, x_stride = given.stride, w_stride = head.w_stride, at, z_stride
+    cdef Py_ssize_t left, x_stride = given.stride, w_stride = group_stride(head), at, z_stride
     cdef int i, v, group, first, segment = 0, terms = quads * QUAD
     while True:
         for v in range(vectors):
@@ -87,7 +100,7 @@ cdef inline void head_block(int vectors, int rows, int quads, const Head* head, 
                 for i in range(pieces(rows * quads, 4)):
                     prefetch(fetch + i * LINE)
             for v in range(vectors):
-                weights[v] = pin(vload(w + v * LANES))
+                weights[v] = pin(vload(w + weight_place(head, v * LANES)))
             for i in range(rows):
                 for v in range(vectors):
                     if v == 0 or QUADS == 1 and quads == 2:
@@ -98,7 +111,7 @@ cdef inline void head_block(int vectors, int rows, int quads, const Head* head, 
             for i in range(rows):
                 for v in range(vectors):
                     sums[v][i] = vfma(spread(quads, v, x + i * x_stride, left),
-                                      vload(w + v * LANES), sums[v][i])
+                                      vload(w + weight_place(head, v * LANES)), sums[v][i])
         kept = <real*>opaque(<real*>earlier)  # or the compiler tries to hold these in registers
         if segment:
             for v in range(vectors):
@@ -130,7 +143,9 @@ cdef inline int head_vectors(int rows) noexcept nogil:
 
 cdef inline Py_ssize_t next_vectors(int quads, Py_ssize_t left, int most) noexcept nogil:
     # Only the last pass may end in the middle of a pair.
-    return next_count(left, most) if quads == 1 or left <= most else most // 2 * 2
+    if left <= most or quads == 1 and not BY_STRIPS:
+        return next_count(left, most)
+    return round_up(next_count(left, most // 2 * 2), 2) if quads == 1 else most // 2 * 2
 
 
 cdef inline void head_rows(int rows, int quads, const Head* head, const Tile* x, const Tile* y,
@@ -159,11 +174,11 @@ cdef inline void head_row_group(int vectors, int together, int quads, const Head
     cdef vec sums[MAX_SEGMENTS][MAX_ROW_VECTORS]
     cdef vec earlier[MAX_ROW_VECTORS]
     cdef vec value
-    cdef const real* w = head.w + done * LANES
+    cdef const real* w = head.w + weight_place(head, done * LANES)
     cdef real* kept = <real*>opaque(<real*>earlier)
     cdef bint is_last
     cdef int s, v, first = 0, last = together - 1, terms = quads * QUAD
-    cdef Py_ssize_t k = 0, stop, w_stride = head.w_stride
+    cdef Py_ssize_t k = 0, stop, w_stride = group_stride(head)
     cdef Py_ssize_t w_gap = <size_t>head.segment // terms * w_stride
     while True:
         for s in range(together):
@@ -174,14 +189,15 @@ cdef inline void head_row_group(int vectors, int together, int quads, const Head
             for s in range(together):
                 for v in range(vectors):
                     sums[s][v] = vfma(spread(quads, v, x + s * head.segment + k, terms),
-                                      vload(w + s * w_gap + v * LANES), sums[s][v])
+                                      vload(w + s * w_gap + weight_place(head, v * LANES)),
+                                      sums[s][v])
             k, w = k + terms, w + w_stride
         k, w = k + last * head.segment, w + last * w_gap
         is_last = together == MAX_SEGMENTS or first + together == head.segments
         while is_last and k < head.width:
             for v in range(vectors):
-                sums[last][v] = vfma(spread(quads, v, x + k, head.width - k), vload(w + v * LANES),
-                                     sums[last][v])
+                sums[last][v] = vfma(spread(quads, v, x + k, head.width - k),
+                                     vload(w + weight_place(head, v * LANES)), sums[last][v])
             k, w = k + terms, w + w_stride
         for v in range(vectors):
             if first:
@@ -219,9 +235,12 @@ cdef inline void head_column_block(int outputs, int terms, const Head* head, con
     cdef vec sums[MAX_HEAD_VECTORS][MAX_TERMS]
     cdef vec totals[MAX_HEAD_VECTORS][MAX_TERMS]
     cdef vec value
-    cdef const real* w = head.w + first * terms
+    cdef const real* w = head.w
     cdef Py_ssize_t left
+    cdef Py_ssize_t places[MAX_HEAD_VECTORS]
     cdef int j, term, segment
+    for j in range(outputs):
+        places[j] = weight_place(head, (first + j) * terms)
     for segment in range(head.segments):
         for j in range(outputs):
             for term in range(terms):
@@ -231,8 +250,8 @@ cdef inline void head_column_block(int outputs, int terms, const Head* head, con
             for term in range(terms):
                 value = pin(vload(x + term * x_stride)) if term < left else vset(0)
                 for j in range(outputs):
-                    sums[j][term] = vfma(value, vset(w[j * terms + term]), sums[j][term])
-            x, w, left = x + terms * x_stride, w + head.w_stride, left - terms
+                    sums[j][term] = vfma(value, vset(w[places[j] + term]), sums[j][term])
+            x, w, left = x + terms * x_stride, w + group_stride(head), left - terms
         for j in range(outputs):
             for term in range(terms):
                 totals[j][term] = vadd(totals[j][term], sums[j][term]) if segment else sums[j][term]

@@ -17,6 +17,7 @@ cdef enum:
     QUADS = LANES // QUAD
     LINE = 64
     WHOLE_LINES = LANES // STRIP  # whether a vector is a cache line
+    HALF_LINES = 2 * LANES // STRIP - 2 * WHOLE_LINES  # or half of one
 
 
 cdef inline Py_ssize_t pieces(Py_ssize_t count, Py_ssize_t size) noexcept nogil:
