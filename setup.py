@@ -7,9 +7,11 @@ FASTNEURON_REQUIRE_EXTENSION=1, which release builds set.
 import os
 import sys
 import sysconfig
+from importlib import import_module
 from pathlib import Path
 
 import numpy
+from Cython import Tempita
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
@@ -71,9 +73,24 @@ DIRECTIVES = {
 
 
 def translate(extensions):
-    return cythonize(
-        extensions, build_dir=str(GENERATED), include_path=["src"], compiler_directives=DIRECTIVES
-    )
+    paths = {"build_dir": str(GENERATED), "include_path": ["src", str(GENERATED)]}
+    return cythonize(extensions, compiler_directives=DIRECTIVES, **paths)
+
+
+def write_if_changed(path, text):
+    """Or everything would be compiled again."""
+    if not path.exists() or path.read_text() != text:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+
+
+def table_of_ops():
+    """Without importing the package, which would look for the extension."""
+    sys.path.append(str(PACKAGE))
+    try:
+        return import_module("graph.ops").OPS
+    finally:
+        sys.path.pop()
 
 
 def engine_modules():
@@ -94,6 +111,8 @@ def engine_modules():
 
 def kernel_modules():
     kernels = PACKAGE / "kernels"
+    loops = Tempita.sub((kernels / "loops.pxi.in").read_text(), ops=table_of_ops())
+    write_if_changed(GENERATED / "loops.pxi", loops)
     [kernel] = translate([Extension("fastneuron.kernels.kernel", [str(kernels / "kernel.pyx")])])
     body = Path(kernel.sources[0])
     for instruction_set, (flags, condition) in INSTRUCTION_SETS.items():
@@ -106,8 +125,7 @@ def kernel_modules():
                 f"#define PyInit_kernel PyInit_{name}\n"
                 f'#if {condition}\n#include "{body.name}"\n#endif\n'
             )
-            if not wrapper.exists() or wrapper.read_text() != text:
-                wrapper.write_text(text)
+            write_if_changed(wrapper, text)
             yield Extension(
                 f"fastneuron.kernels.{name}",
                 [wrapper.as_posix()],

@@ -1,5 +1,6 @@
 """Derive the activations' polynomials and write kernels/score/coefficients.pxi. Needs mpmath."""
 
+import textwrap
 from pathlib import Path
 
 import mpmath as mp
@@ -66,12 +67,14 @@ def normal_tail(terms, bits):
     return minimax(function, lambda t: 1 / function(t), mp.mpf(-0.5), high, terms)
 
 
-def horner(derive, terms, bits):
+def declaration(name, derive, terms, bits):
     coefficients, error = derive(terms, bits)
-    first, *rest = (repr(float(c)) for c in coefficients)
-    lines = [f"# Relative error {float(error):.1e} before rounding.", f"p = vset({first})"]
-    lines += [f"p = vfma(p, x, vset({c}))" for c in rest]
-    return "".join(f"        {line}\n" for line in lines)
+    start = f"    cdef double[{terms}] {name} = "
+    listed = str([float(c) for c in coefficients])
+    lines = textwrap.fill(
+        listed, 100, initial_indent=start, subsequent_indent=" " * (len(start) + 1)
+    )
+    return f"    # Relative error {float(error):.1e} before rounding.\n{lines}\n"
 
 
 def main():
@@ -79,9 +82,11 @@ def main():
     for derive, single, double in [(expm1_tail, 5, 10), (log1p_tail, 4, 10), (normal_tail, 10, 22)]:
         text += (
             f"\n\ncdef inline vec {derive.__name__}(vec x) noexcept nogil:\n"
-            f"    # {derive.__doc__}\n    cdef vec p\n"
-            f"    if sizeof(real) == 4:\n{horner(derive, single, 32)}"
-            f"    else:\n{horner(derive, double, 64)}    return p\n"
+            f"    # {derive.__doc__}\n"
+            + declaration("single", derive, single, 32)
+            + declaration("twice", derive, double, 64)
+            + f"    return horner(x, single, {single}) if sizeof(real) == 4 "
+            + f"else horner(x, twice, {double})\n"
         )
     TARGET.write_text(text)
 

@@ -37,12 +37,12 @@ class Op(NamedTuple):
     # In plain Python, of the operands and then any parameter: of one value of each operand if the
     # op is elementwise, and otherwise of their rows. None where no back end meets the op.
     define: Callable[..., Any] | None
-    # The engine's routine. "activation" and "broadcast" run the kernels' NAME_loop. An op with
+    # The engine's routine. "activation" and "broadcast" run the kernels' NAME_of. An op with
     # none is rewritten before it would run, or else refused.
     kernel: str | None = "activation"
     onnx: str | None = None  # the operator, whose attributes follow from the parameter
     spellings: tuple[Callable[..., Any], ...] = ()
-    slope: Callable[..., float] | None = None  # with the kernels' NAME_backward, fit can learn it
+    slope: Callable[..., float] | None = None  # with the kernels' NAME_slope, fit can learn it
     operands: int = 1
     width: Width = broadcast
     parameter: str | None = None  # its kind: see node.py
@@ -53,10 +53,8 @@ class Op(NamedTuple):
 
 
 def activation(define: Any, onnx: str | None, spellings: Any = (), **rest: Any) -> Op:
-    parameter = "alpha" if "alpha" in rest else None
-    return Op(
-        define, "activation", onnx, spellings, parameter=parameter, is_activation=True, **rest
-    )
+    kind = "alpha" if "alpha" in rest else None
+    return Op(define, "activation", onnx, spellings, parameter=kind, is_activation=True, **rest)
 
 
 def arithmetic(define: Any, onnx: str | None, operands: int = 2, **rest: Any) -> Op:

@@ -46,6 +46,7 @@ include "score/executor.pxi"
 include "train/slopes.pxi"
 include "train/backward.pxi"
 include "train/learning.pxi"
+include "loops.pxi"
 
 cdef TrainingKernels training = TrainingKernels(training_scratch_bytes, accumulate, descend,
                                                 correct)

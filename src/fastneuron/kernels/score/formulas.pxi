@@ -1,5 +1,4 @@
-# Each activation on one vector, and its loop, which the engine finds by the op's name.
-# docs/numerics.md has their measured errors.
+# Each activation on one vector. docs/numerics.md has their measured errors.
 # Clamps put the constant first, which lets a NaN through.
 
 cdef struct Split:
@@ -10,6 +9,17 @@ cdef struct Split:
 
 cdef inline vec vneg(vec a) noexcept nogil:
     return vmul(a, vset(-1))
+
+
+cdef inline vec horner(vec x, const double* coefficients, int count) noexcept nogil:
+    # In two loops, since GCC unrolls none of more than 16 turns.
+    cdef vec total = vset(coefficients[0])
+    cdef int i
+    for i in range(1, count // 2):
+        total = vfma(total, x, vset(coefficients[i]))
+    for i in range(count // 2, count):
+        total = vfma(total, x, vset(coefficients[i]))
+    return total
 
 
 cdef inline vec underflow_edge() noexcept nogil:
@@ -93,24 +103,12 @@ cdef inline vec step_of(vec z) noexcept nogil:
     return vselect(vless(vset(0), z), vset(1), vselect(vequal(z, z), vset(0), z))
 
 
-cdef api interleaved_void step_loop(const Run* run) noexcept nogil:
-    map_run(1, <void*>step_of, run)
-
-
 cdef inline vec unit_step_of(vec z) noexcept nogil:
     return vselect(vless(z, vset(0)), vset(0), vselect(vequal(z, z), vset(1), z))
 
 
-cdef api interleaved_void unit_step_loop(const Run* run) noexcept nogil:
-    map_run(1, <void*>unit_step_of, run)
-
-
 cdef inline vec relu_of(vec z) noexcept nogil:
     return vmax(vset(0), z)
-
-
-cdef api interleaved_void relu_loop(const Run* run) noexcept nogil:
-    map_run(1, <void*>relu_of, run)
 
 
 cdef inline vec exp_of(vec z) noexcept nogil:
@@ -119,17 +117,9 @@ cdef inline vec exp_of(vec z) noexcept nogil:
     return vscale(vadd(e.fraction, vset(1)), e.exponent, pin(last))  # or GCC selects many times
 
 
-cdef api interleaved_void exp_loop(const Run* run) noexcept nogil:
-    map_run(1, <void*>exp_of, run)
-
-
 cdef inline vec sigmoid_of(vec z) noexcept nogil:
     cdef vec decay = small_value(split_decay(z))
     return vdiv(vselect(vless(z, vset(0)), decay, vset(1)), vadd(decay, vset(1)))
-
-
-cdef api interleaved_void sigmoid_loop(const Run* run) noexcept nogil:
-    map_run(1, <void*>sigmoid_of, run)
 
 
 cdef inline vec tanh_of(vec z) noexcept nogil:
@@ -137,33 +127,17 @@ cdef inline vec tanh_of(vec z) noexcept nogil:
     return vwith_sign(vdiv(grown, vadd(grown, vset(2))), z)
 
 
-cdef api interleaved_void tanh_loop(const Run* run) noexcept nogil:
-    map_run(1, <void*>tanh_of, run)
-
-
 cdef inline vec elu_of(vec z, vec alpha) noexcept nogil:
     cdef vec shrunk = expm1_within_40(vmin(vset(0), vmax(vset(-40), z)))
     return vselect(vless(z, vset(0)), vmul(alpha, shrunk), z)
-
-
-cdef api interleaved_void elu_loop(const Run* run) noexcept nogil:
-    map_run(2, <void*>elu_of, run)
 
 
 cdef inline vec softplus_of(vec z) noexcept nogil:
     return vadd(relu_of(z), log1p_within_1(small_value(split_decay(z))))
 
 
-cdef api interleaved_void softplus_loop(const Run* run) noexcept nogil:
-    map_run(1, <void*>softplus_of, run)
-
-
 cdef inline vec silu_of(vec z) noexcept nogil:
     return gated(z, vmax(underflow_edge(), z), split_decay(z))
-
-
-cdef api interleaved_void silu_loop(const Run* run) noexcept nogil:
-    map_run(1, <void*>silu_of, run)
 
 
 cdef inline vec gelu_of(vec z) noexcept nogil:
@@ -175,10 +149,6 @@ cdef inline vec gelu_of(vec z) noexcept nogil:
     cdef vec factor = vmul(ratio, normal_tail(vsub(ratio, vset(0.5))))
     cdef Split bell = split_exp_of_sum(power, vfms_exact(a, minus_half, power))
     return vsub(relu_of(z), times_small_value(factor, bell))
-
-
-cdef api interleaved_void gelu_loop(const Run* run) noexcept nogil:
-    map_run(1, <void*>gelu_of, run)
 
 
 cdef inline vec gelu_tanh_of(vec z) noexcept nogil:
@@ -198,37 +168,17 @@ cdef inline vec gelu_tanh_of(vec z) noexcept nogil:
     return gated(z, vneg(a), split_exp_of_sum(power, lost))
 
 
-cdef api interleaved_void gelu_tanh_loop(const Run* run) noexcept nogil:
-    map_run(1, <void*>gelu_tanh_of, run)
-
-
 cdef inline vec leaky_relu_of(vec z, vec alpha) noexcept nogil:
     return vselect(vless(z, vset(0)), vmul(alpha, z), z)
-
-
-cdef api interleaved_void leaky_relu_loop(const Run* run) noexcept nogil:
-    map_run(2, <void*>leaky_relu_of, run)
 
 
 cdef inline vec modified_huber_of(vec z) noexcept nogil:
     return vmin(vset(1), relu_of(vfma(z, vset(0.5), vset(0.5))))
 
 
-cdef api interleaved_void modified_huber_loop(const Run* run) noexcept nogil:
-    map_run(1, <void*>modified_huber_of, run)
-
-
 cdef inline vec log_sigmoid_of(vec z) noexcept nogil:
     return vneg(softplus_of(vneg(z)))
 
 
-cdef api interleaved_void log_sigmoid_loop(const Run* run) noexcept nogil:
-    map_run(1, <void*>log_sigmoid_of, run)
-
-
 cdef inline vec square_of(vec z) noexcept nogil:
     return vmul(z, z)
-
-
-cdef api interleaved_void square_loop(const Run* run) noexcept nogil:
-    map_run(1, <void*>square_of, run)

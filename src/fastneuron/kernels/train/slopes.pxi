@@ -1,5 +1,4 @@
-# The derivative of each activation that a hidden layer may have, from its z and its y, and the loop
-# that takes a gradient back through it. The learner finds that by the op's name.
+# The derivative of each activation that a hidden layer may have, from its z and its y.
 
 cdef inline void pass_back(Formula3 slope, const Backward* given) noexcept nogil:
     cdef Backward b = given[0]
@@ -27,64 +26,32 @@ cdef inline vec identity_slope(vec _z, vec _y, vec _alpha) noexcept nogil:
     return vset(1)
 
 
-cdef api void identity_backward(const Backward* tile) noexcept nogil:
-    pass_back(identity_slope, tile)
-
-
 cdef inline vec relu_slope(vec _z, vec y, vec _alpha) noexcept nogil:
     return flag(vless(vset(0), y))
-
-
-cdef api void relu_backward(const Backward* tile) noexcept nogil:
-    pass_back(relu_slope, tile)
 
 
 cdef inline vec leaky_relu_slope(vec z, vec _y, vec alpha) noexcept nogil:
     return vselect(vless(vset(0), z), vset(1), alpha)
 
 
-cdef api void leaky_relu_backward(const Backward* tile) noexcept nogil:
-    pass_back(leaky_relu_slope, tile)
-
-
 cdef inline vec elu_slope(vec z, vec y, vec alpha) noexcept nogil:
     return vselect(vless(vset(0), z), vset(1), vadd(y, alpha))
-
-
-cdef api void elu_backward(const Backward* tile) noexcept nogil:
-    pass_back(elu_slope, tile)
 
 
 cdef inline vec sigmoid_slope(vec _z, vec y, vec _alpha) noexcept nogil:
     return vmul(y, vsub(vset(1), y))
 
 
-cdef api void sigmoid_backward(const Backward* tile) noexcept nogil:
-    pass_back(sigmoid_slope, tile)
-
-
 cdef inline vec tanh_slope(vec _z, vec y, vec _alpha) noexcept nogil:
     return vsub(vset(1), vmul(y, y))
-
-
-cdef api void tanh_backward(const Backward* tile) noexcept nogil:
-    pass_back(tanh_slope, tile)
 
 
 cdef inline vec softplus_slope(vec z, vec _y, vec _alpha) noexcept nogil:
     return sigmoid_of(z)
 
 
-cdef api void softplus_backward(const Backward* tile) noexcept nogil:
-    pass_back(softplus_slope, tile)
-
-
 cdef inline vec silu_slope(vec z, vec y, vec _alpha) noexcept nogil:
     return vfma(y, vsub(vset(1), gate_of(z, y)), gate_of(z, y))
-
-
-cdef api void silu_backward(const Backward* tile) noexcept nogil:
-    pass_back(silu_slope, tile)
 
 
 cdef inline vec gelu_slope(vec z, vec y, vec _alpha) noexcept nogil:
@@ -92,14 +59,6 @@ cdef inline vec gelu_slope(vec z, vec y, vec _alpha) noexcept nogil:
     return vfma(vmul(z, vset(0.3989422804014327)), bell, gate_of(z, y))
 
 
-cdef api void gelu_backward(const Backward* tile) noexcept nogil:
-    pass_back(gelu_slope, tile)
-
-
 cdef inline vec gelu_tanh_slope(vec z, vec y, vec _alpha) noexcept nogil:
     cdef vec inner = vfma(vmul(z, z), vset(0.21406444881780073), vset(1.5957691216057308))
     return vfma(vmul(y, inner), vsub(vset(1), gate_of(z, y)), gate_of(z, y))
-
-
-cdef api void gelu_tanh_backward(const Backward* tile) noexcept nogil:
-    pass_back(gelu_tanh_slope, tile)
