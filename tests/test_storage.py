@@ -256,7 +256,7 @@ X = ("input", [], 3)
         ([X, ("relu", [-1], None)], "not all earlier"),
         ([X, ("add", [0], None)], "takes 2 operands"),
         ([X, ("function", [0], "os.system")], "unknown op"),
-        ([X, ("log", [0], None)], "only as part"),
+        ([X, ("log", [0], None)], "only where it spells out"),
         ([X, ("elu", [0], "1")], "has the parameter"),
         ([X, ("elu", [0], 1e999)], "finite"),
         ([X, ("relu", [0], None), ("tanh", [0], None)], "do not all lead"),

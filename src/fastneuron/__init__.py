@@ -31,31 +31,24 @@ __all__ = [
 
 # Imported at first use, so that a server which only scores starts quickly.
 _LAZY = {
-    "from_onnx": "io.onnx.importer",
-    "from_sklearn": "io.sklearn",
-    "from_statsmodels": "io.statsmodels",
-    "from_torch": "io.torch",
-    "to_onnx": "io.onnx.exporter",
-    "ConvergenceWarning": "learn",
-    "Fit": "learn",
-    "fit": "learn",
-    "Explanation": "explaining",
-    "contributions": "explaining",
-    "explain": "explaining",
-    "estimators": "estimators",
-    "geometry": "geometry",
-    "plot": "plot",
-    "load": "io.storage",
-    "save": "io.storage",
+    "io.onnx.importer": ["from_onnx"],
+    "io.onnx.exporter": ["to_onnx"],
+    "io.sklearn": ["from_sklearn"],
+    "io.statsmodels": ["from_statsmodels"],
+    "io.torch": ["from_torch"],
+    "io.storage": ["load", "save"],
+    "learn": ["ConvergenceWarning", "Fit", "fit"],
+    "explaining": ["Explanation", "contributions", "explain"],
 }
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name not in _LAZY:
-            raise AttributeError(f"module 'fastneuron' has no attribute {name!r}")
-        module = import_module(f".{_LAZY[name]}", __name__)
-        return globals().setdefault(name, module if _LAZY[name] == name else getattr(module, name))
+        if name in ("estimators", "geometry", "plot"):
+            return import_module(f".{name}", __name__)
+        for module in (module for module, names in _LAZY.items() if name in names):
+            return globals().setdefault(name, getattr(import_module(f".{module}", __name__), name))
+        raise AttributeError(f"module 'fastneuron' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return __all__

@@ -66,14 +66,14 @@ def cosine(neuron: Neuron, x: Any) -> Any:
     return result if np.ndim(result) else float(result)
 
 
+def _logit(y: Array, _alpha: float) -> Any:
+    return np.where(y < 0.25, np.log(y / (1 - y)), 2 * np.arctanh(2 * y - 1))
+
+
 # Each inverse, with the open interval of outputs that come from exactly one finite z.
 INVERSES: dict[str, tuple[Callable[[Array, float], Any], float, float]] = {
     "identity": (lambda y, _: y, -np.inf, np.inf),
-    "sigmoid": (
-        lambda y, _: np.where(y < 0.25, np.log(y / (1 - y)), 2 * np.arctanh(2 * y - 1)),
-        0,
-        1,
-    ),
+    "sigmoid": (_logit, 0, 1),
     "tanh": (lambda y, _: np.arctanh(y), -1, 1),
     "relu": (lambda y, _: y, 0, np.inf),
     "leaky_relu": (lambda y, alpha: np.where(y < 0, y / alpha, y), -np.inf, np.inf),
@@ -140,22 +140,16 @@ def _summed(graph: Graph, x: Node, weights: Weights, dtype: np.dtype[Any]) -> Gr
     return Graph(graph.inputs._replace(dtype=dtype), {"y": output})
 
 
-def _along_normal(graph: Graph, dtype: np.dtype[Any], from_plane: bool) -> Graph:
+def _along_normal(graph: Graph, from_plane: bool, dtype: Any = None) -> Graph:
     normal, length = _direction(graph)
     offset = np.array(float(graph.z.parameter.bias[0]) / length if from_plane else 0)
+    dtype = graph.inputs.dtype if dtype is None else dtype
     return _summed(graph, _unscaled(graph, from_plane), Weights(normal, offset), dtype)
 
 
-def _distance(graph: Graph) -> Graph:
-    return _along_normal(graph, graph.inputs.dtype, from_plane=True)
-
-
-def _projection(graph: Graph) -> Graph:
-    return _along_normal(graph, graph.inputs.dtype, from_plane=False)
-
-
-def _double_projection(graph: Graph) -> Graph:
-    return _along_normal(graph, DOUBLE, from_plane=False)
+_distance = partial(_along_normal, from_plane=True)
+_projection = partial(_along_normal, from_plane=False)
+_double_projection = partial(_along_normal, from_plane=False, dtype=DOUBLE)
 
 
 def _squared_length(graph: Graph) -> Graph:

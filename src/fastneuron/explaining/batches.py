@@ -27,9 +27,8 @@ def contributions(model: Unit, x: Any) -> Any:
     if model.weights.ndim < 2:
         return products
     if library_of(products, ("pandas", "dask")) and hasattr(products, "columns"):
-        products = (
-            products.to_dask_array(True) if hasattr(products, "dask") else products.to_numpy()
-        )
+        is_lazy = hasattr(products, "dask")
+        products = products.to_dask_array(True) if is_lazy else products.to_numpy()
     return products.reshape(*products.shape[:-1], *model.weights.shape)
 
 

@@ -132,9 +132,8 @@ def _neuron(title: str, layer: LayerTrace, most: int) -> Table:
 
 def _layer(title: str, layer: LayerTrace, top: int | None) -> Table:
     small = layer.weights.size <= SMALL_LAYER
-    neurons, terms = (
-        (top, top) if top else (SMALL_LAYER, SMALL_LAYER) if small else (NEURONS, TERMS)
-    )
+    neurons = top or (SMALL_LAYER if small else NEURONS)
+    terms = top or (SMALL_LAYER if small else TERMS)
     shown = largest(np.exp(layer.y) if layer.activation == "log_softmax" else layer.y, neurons)
     rows = []
     for j in shown:
@@ -171,6 +170,5 @@ def as_html(table: Table) -> str:
     # The classes keep a notebook from reading a name such as $x$ as mathematics.
     body = line("th", table.heading) + "".join(line("td", row) for row in table.rows)
     body = f"<table>{body}</table>" if table.rows else ""
-    return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><b>{html.escape(table.title)}</b>{body}</div>'
-    )
+    title = f"<b>{html.escape(table.title)}</b>"
+    return f'<div class="tex2jax_ignore mathjax_ignore">{title}{body}</div>'

@@ -114,11 +114,9 @@ def _evaluate(model: Model, node: Node, known: dict[Node, Array]) -> Array:
     row = np.concatenate([known[each] for each in given])
     scorers = model.node_scorers
     if node not in scorers:
-        x, ends = input_of(len(row)), np.cumsum([each.width for each in given])
-        parts = {
-            each: x.select(range(end - each.width, end))
-            for each, end in zip(given, ends, strict=True)
-        }
+        x, start, parts = input_of(len(row)), 0, {}
+        for each in given:
+            parts[each] = x.select(range(start, start := start + each.width))
         alone = first.on([parts.get(each, each) for each in first.operands])
         output = Output(alone if first is node else node.on([alone]))
         scorers[node] = Scorer(backend.current, Inputs(len(row), model.dtype), output)

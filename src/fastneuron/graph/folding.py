@@ -9,7 +9,7 @@ import numpy as np
 
 from ..checks import Array
 from .graph import PROBABILITIES
-from .node import Node, Weights, ordered, uses_of
+from .node import Node, Weights, ordered, rebuilt, uses_of
 from .ops import OPS
 from .recognition import recognised
 from .scaling import NEUTRAL, Scaling
@@ -298,7 +298,5 @@ def _reading_every_input(output: Node) -> Node:
     weights = np.zeros((first.width, x.width), first.parameter.matrix.dtype)
     weights[:, places] = first.parameter.matrix
     everything = _scaled(x, np.arange(x.width), Scaling(**fields))
-    new = {first: everything.dense(weights, first.parameter.bias)}
-    for node in nodes:
-        new.setdefault(node, node.on([new[each] for each in node.operands]))
-    return new[output]
+    wide = everything.dense(weights, first.parameter.bias)
+    return rebuilt(output, lambda node, operands: wide if node is first else node.on(operands))

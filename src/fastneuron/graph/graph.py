@@ -1,5 +1,6 @@
 """A graph: what a model takes, its nodes, and its named outputs."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -103,7 +104,7 @@ def records_of(nodes: list[Node]) -> list[Record]:
     return [(node.op, [place[each] for each in node.operands], node.parameter) for node in nodes]
 
 
-def nodes_of(records: list[Record]) -> list[Node]:
+def nodes_of(records: Iterable[Record]) -> list[Node]:
     nodes: list[Node] = []
     for op, places, parameter in records:
         if not all(type(place) is int and 0 <= place < len(nodes) for place in places):

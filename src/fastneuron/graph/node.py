@@ -138,7 +138,12 @@ def uses_of(nodes: Iterable[Node]) -> Counter[Node]:
 
 def rewritten(output: Node, rule: Callable[[Node], Node]) -> Node:
     """With each node, from the input on, replaced by what the rule makes of it."""
+    return rebuilt(output, lambda old, operands: rule(old.on(operands)))
+
+
+def rebuilt(output: Node, rule: Callable[[Node, list[Node]], Node]) -> Node:
+    """The same, for a rule that takes the old node and its new operands."""
     new: dict[Node, Node] = {}
     for node in ordered(output):
-        new[node] = rule(node.on([new[each] for each in node.operands]))
+        new[node] = rule(node, [new[each] for each in node.operands])
     return new[output]

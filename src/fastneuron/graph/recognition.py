@@ -141,9 +141,7 @@ def _given(spelling: Callable[..., Node], number: float | None) -> Spelling:
 
 
 def _numbers(nodes: list[Node]) -> list[float]:
-    constants = [
-        each.parameter for node in nodes for each in node.operands if each.op == "constant"
-    ]
+    constants = [each.parameter for n in nodes for each in n.operands if each.op == "constant"]
     values = {float(each[0]) for each in constants if len(each) == 1 and np.isfinite(each[0])}
     return sorted({1.0, *values, *(-value for value in values)} - {0.0})[:16]
 

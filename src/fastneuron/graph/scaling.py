@@ -55,9 +55,6 @@ class Scaling:
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("a Scaling cannot be changed; make a new one")
 
-    def __getstate__(self) -> dict[str, Array]:
-        return vars(self)
-
     def __setstate__(self, state: dict[str, Array]) -> None:
         Scaling.__init__(self, **state)
 

@@ -3,7 +3,7 @@
 from itertools import count
 from typing import NamedTuple
 
-from .node import Node, ordered, uses_of
+from .node import Node, ordered, rebuilt, uses_of
 from .ops import OPS
 
 IN_PLACE = ("activation", "softmax", "log_softmax", "mirror", "argmax", "last_argmax")
@@ -39,9 +39,8 @@ def scheduled(output: Node) -> Schedule:
         operands = [slot_of[each] for each in node.operands]
         slot_of[node] = operands[0] if OPS[node.op].kernel in IN_PLACE else spare
         unread.subtract(node.operands)
-        done = {
-            slot_of[each] for each in node.operands if not unread[each] and each.op != "constant"
-        }
+        read = (each for each in node.operands if each.op != "constant")
+        done = {slot_of[each] for each in read if not unread[each]}
         free += sorted((done | {spare}) - {slot_of[node]})
         steps.append(Step(node, operands, slot_of[node], spare, not unread[node.operands[0]]))
     return Schedule(steps, next(fresh))
@@ -49,18 +48,12 @@ def scheduled(output: Node) -> Schedule:
 
 def _with_copies(output: Node) -> list[Node]:
     """An op that works in place gets a copy of the input, or of values that others read too."""
-    nodes = ordered(output if output.operands else output.then("identity"))
-    uses = uses_of(nodes)
-    copying = {
-        node
-        for node in nodes
-        if OPS[node.op].kernel in IN_PLACE
-        and (node.operands[0].op == "input" or uses[node.operands[0]] > 1)
-    }
-    if not copying:
-        return nodes
-    new: dict[Node, Node] = {}
-    for node in nodes:
-        operands = [new[each] for each in node.operands]
-        new[node] = node.on([operands[0].then("identity")] if node in copying else operands)
-    return ordered(new[output])
+    output = output if output.operands else output.then("identity")
+    uses = uses_of(ordered(output))
+
+    def copying(node: Node, operands: list[Node]) -> Node:
+        is_shared = any(each.op == "input" or uses[each] > 1 for each in node.operands)
+        copies = is_shared and OPS[node.op].kernel in IN_PLACE
+        return node.on([operands[0].then("identity")] if copies else operands)
+
+    return ordered(rebuilt(output, copying))

@@ -44,10 +44,8 @@ class _Schema(_Owned):
 
 class _Array(_Owned):
     _fields_ = (
-        *(
-            (name, c_int64)
-            for name in ("length", "null_count", "offset", "n_buffers", "n_children")
-        ),
+        *((name, c_int64) for name in ("length", "null_count", "offset")),
+        *((name, c_int64) for name in ("n_buffers", "n_children")),
         ("buffers", POINTER(c_void_p)),
         *((name, c_void_p) for name in ("children", "dictionary")),
         ("release", _Release),
@@ -176,11 +174,8 @@ def from_polars(x: Any, inputs: Inputs) -> Rows:
     for place in positions(x.columns, inputs):
         series = every[place]
         kind = series.dtype
-        if (
-            type(kind).__name__ in POLARS_PLAIN
-            and series.n_chunks() == 1
-            and not series.null_count()
-        ):
+        is_whole = series.n_chunks() == 1 and not series.null_count()
+        if is_whole and type(kind).__name__ in POLARS_PLAIN:
             columns.append(_whole(series.to_numpy()))
         elif kind == polars.Decimal or type(kind).__name__ in ("Int128", "UInt128"):
             columns.append(_in_pieces(series, lambda run: run.cast(str).cast(float).to_numpy()))

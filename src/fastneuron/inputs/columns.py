@@ -69,9 +69,8 @@ def _pieces(columns: list[list[Chunk]], count: int) -> Iterator[Columns]:
     pending = [[chunk for chunk in reversed(chunks) if chunk.length] for chunks in columns]
     used = [0] * len(columns)
     while count:
-        size = min(
-            most, *(chunks[-1].length - at for chunks, at in zip(pending, used, strict=True))
-        )
+        left = (chunks[-1].length - at for chunks, at in zip(pending, used, strict=True))
+        size = min(most, *left)
         piece = []
         for k, chunks in enumerate(pending):
             piece.append(chunks[-1].cut(used[k], used[k] + size))

@@ -51,11 +51,8 @@ def positions(names: Sequence[Any], inputs: Inputs, table: str = "x") -> list[in
     places = {name: place for place, name in enumerate(names)}
     if len(places) != len(names):
         counts = Counter(names)
-        for feature in features:
-            if counts[feature] > 1:
-                raise ValueError(
-                    f"{table} has {counts[feature]} columns named {feature!r}. Keep one"
-                )
+        for name in (feature for feature in features if counts[feature] > 1):
+            raise ValueError(f"{table} has {counts[name]} columns named {name!r}. Keep one")
     if absent := [feature for feature in features if feature not in places]:
         places |= _loose_matches(absent, names, set(features), table)
     return [places[feature] for feature in features]

@@ -27,9 +27,8 @@ def _chunks(values: Any, name: Any, inputs: Inputs) -> list[Chunk]:
 
     if isinstance(dtype, pd.ArrowDtype):
         return pyarrow_column(values.__arrow_array__(), name)
-    if isinstance(
-        values, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray
-    ):
+    arrays = pd.arrays
+    if isinstance(values, arrays.IntegerArray | arrays.FloatingArray | arrays.BooleanArray):
         return [Converted(len(values), partial(_cut_nullable, values), 0.25, values._data)]
     if dtype == np.object_:
         found = pd.api.types.infer_dtype(values)
@@ -105,9 +104,8 @@ def from_frame(x: Any, inputs: Inputs) -> Rows:
     places = positions(names, inputs)
     in_one_array = getattr(x, "_can_fast_transpose", False) and x.values.dtype.kind in "biuf"
     if in_one_array and places == list(range(len(names))):
-        return from_array(x.values, inputs._replace(elementwise=False))._replace(
-            pandas_index=x.index
-        )
+        rows = from_array(x.values, inputs._replace(elementwise=False))
+        return rows._replace(pandas_index=x.index)
     # Making a Series of each column would cost more than scoring a small frame does.
     column = getattr(x, "_get_column_array", None) or (lambda place: x.iloc[:, place].values)
     columns, names = [column(place) for place in places], [names[place] for place in places]

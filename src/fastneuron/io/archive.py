@@ -11,6 +11,8 @@ import numpy as np
 
 from ..checks import Array
 from ..graph.limits import MAX_LAYERS, MAX_NODES, MAX_WEIGHTS, check_limit
+from ..graph.node import Weights
+from ..graph.scaling import NEUTRAL, Scaling
 from .files import MAX_FILE_BYTES, PathLike, replacing
 
 HEADER = "fastneuron"
@@ -52,6 +54,12 @@ class Archive:
         if count * dtype.itemsize != len(content) - start.tell():
             raise ValueError(f"{name} declares the shape {shape}, which is not what it holds")
         return np.frombuffer(content, dtype, offset=start.tell()).reshape(shape)
+
+    def weights(self, place: int, *dtypes: Any) -> Weights:
+        return Weights(*(self.array(f"{part}_{place}", *dtypes) for part in ("weights", "bias")))
+
+    def scaling(self, name: str) -> Scaling:
+        return Scaling(**dict(zip(NEUTRAL, self.array(name, np.float64), strict=True)))
 
 
 def _check_envelope(file: BinaryIO) -> int:

@@ -119,9 +119,8 @@ def _steps(estimator: Any) -> Iterator[Any]:
 def _transform(x: Node, step: Any) -> Node:
     name = _name(step)
     if name == "StandardScaler":
-        return x.standardized(
-            step.mean_ if step.with_mean else 0, step.scale_ if step.with_std else 1
-        )
+        mean = step.mean_ if step.with_mean else 0
+        return x.standardized(mean, step.scale_ if step.with_std else 1)
     if name == "RobustScaler":
         centre = step.center_ if step.with_centering else 0
         return x.standardized(centre, step.scale_ if step.with_scaling else 1)
@@ -160,10 +159,8 @@ def _branches(x: Node, columns: Any) -> Iterator[Node]:
 def _impute(x: Node, imputer: Any) -> Node:
     if imputer.add_indicator:
         raise Unsupported("SimpleImputer(add_indicator=True) is not supported")
-    if str(imputer.missing_values) not in ("nan", "<NA>", "None"):
-        raise Unsupported(
-            f"SimpleImputer(missing_values={imputer.missing_values!r}) is not supported"
-        )
+    if str(missing := imputer.missing_values) not in ("nan", "<NA>", "None"):
+        raise Unsupported(f"SimpleImputer(missing_values={missing!r}) is not supported")
     fill = np.asarray(imputer.statistics_, float)
     return x.then("fill", fill).select(np.flatnonzero(~np.isnan(fill)))  # it drops empty columns
 

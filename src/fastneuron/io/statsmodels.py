@@ -13,6 +13,7 @@ MODELS = dict.fromkeys(("OLS", "WLS", "GLS", "RLM", "QuantReg"), "identity") | {
     "Logit": "sigmoid", "MNLogit": "softmax", "Poisson": "exp", "NegativeBinomial": "exp",
 }  # fmt: skip
 INTERCEPTS = ("const", "constant", "intercept")
+REMOVED = "remove_data() has lost {}. Import the results before it"
 LINKS = {"identity": "identity", "logit": "sigmoid", "log": "exp"}
 
 
@@ -31,10 +32,8 @@ def from_statsmodels(results: Any) -> Model:
     names, constant = list(source.data.xnames or ()), _intercept(source)
     weights = np.atleast_2d(np.asarray(results.params, float).T)
     if type(source).__name__ == "NegativeBinomial":  # its dispersion follows the coefficients
-        weights, names = (
-            weights[:, : weights.shape[1] - source.k_extra],
-            names[: weights.shape[1] - source.k_extra],
-        )
+        count = weights.shape[1] - source.k_extra
+        weights, names = weights[:, :count], names[:count]
     if activation == "softmax":  # the first class is the baseline
         weights = np.vstack([np.zeros(weights.shape[1]), weights])
     bias, level = np.zeros(1), 1.0
@@ -63,9 +62,7 @@ def _intercept(source: Any) -> int | None:
     data, exog = source.data, source.exog
     unnamed = _is_unnamed(data)  # where any constant column is called "const"
     if data.xnames is None or (exog is None and unnamed and data.const_idx is not None):
-        raise Unsupported(
-            "remove_data() has lost the columns' meaning. Import the results before it"
-        )
+        raise Unsupported(REMOVED.format("the columns' meaning"))
     if unnamed:  # the import takes one column fewer, so a row with that column is refused
         return None if data.const_idx is None else int(data.const_idx)
     for place, name in enumerate(data.xnames):
@@ -90,13 +87,11 @@ def _activation(source: Any) -> str:
 
 def _features(source: Any, names: list[str]) -> list[Any] | None:
     table = getattr(source.data, "frame", None)  # what a formula was applied to
-    if table is not None:
-        for name in names:
-            if name not in table:
-                raise Unsupported(
-                    f"the formula term {name} is not a column as it stands. "
-                    "Compute it as a column, and fit on that"
-                )
+    if table is not None and (terms := [name for name in names if name not in table]):
+        raise Unsupported(
+            f"the formula term {terms[0]} is not a column as it stands. "
+            "Compute it as a column, and fit on that"
+        )
     return None if _is_unnamed(source.data) else names
 
 
@@ -104,9 +99,7 @@ def _two_classes(source: Any) -> list[Any] | None:
     """A formula makes a column of each level of an outcome, and a binomial GLM models the first."""
     outcome = source.data.orig_endog
     if outcome is None and isinstance(source.data.ynames, list):
-        raise Unsupported(
-            "remove_data() has lost the outcome's levels. Import the results before it"
-        )
+        raise Unsupported(REMOVED.format("the outcome's levels"))
     if hasattr(outcome, "design_info"):  # patsy
         found = [info.categories for info in outcome.design_info.factor_infos.values()]
     elif hasattr(outcome, "model_spec"):  # formulaic

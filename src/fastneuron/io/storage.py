@@ -13,9 +13,9 @@ from ..checks import Array, model_dtype
 from ..graph.conventions import Conventions
 from ..graph.graph import Graph, Inputs, Output, nodes_of, records_of
 from ..graph.limits import MAX_NODES, OverLimit, check_graph, check_limit
-from ..graph.node import Weights, constant, ordered
+from ..graph.node import constant, ordered
 from ..graph.ops import OPS
-from ..graph.scaling import NEUTRAL, Scaling
+from ..graph.scaling import NEUTRAL
 from ..models.layers import Network, model_of
 from ..models.model import FORGOTTEN, Model
 from .archive import Archive, Refusal, write_archive
@@ -101,6 +101,7 @@ def _read_model(archive: Archive) -> Model:
             "fastneuron reads. Upgrade fastneuron"
         )
     graph = (from_version_1 if header["version"] == 1 else _read_graph)(header, archive)
+    check_graph(graph.y)
     classes, conventions = as_tuples(header["classes"]), header.get("conventions")
     if header["class_dtype"] is not None:
         if np.dtype(header["class_dtype"]).kind not in "iuf":
@@ -126,10 +127,8 @@ def _read_graph(header: dict[str, Any], archive: Archive) -> Graph:
     dtype = model_dtype(str(header["dtype"]), [])
     check_limit(len(header["nodes"]), MAX_NODES, "nodes")
     nodes = nodes_of(
-        [
-            (node["op"], node["operands"], _read_parameter(node, place, archive, dtype))
-            for place, node in enumerate(header["nodes"])
-        ]
+        (node["op"], node["operands"], _read_parameter(node, place, archive, dtype))
+        for place, node in enumerate(header["nodes"])
     )
     [(name, output)] = header["outputs"].items()
     if name != "y" or output["node"] != len(nodes) - 1 or len(ordered(nodes[-1])) != len(nodes):
@@ -140,7 +139,6 @@ def _read_graph(header: dict[str, Any], archive: Archive) -> Graph:
     elementwise, keeps_axis = bool(header["elementwise"]), bool(output["keeps_axis"])
     if (elementwise and widths[0] > 1) or (not keeps_axis and nodes[-1].width > 1):
         raise ValueError("it has several values where its header allows one")
-    check_graph(nodes[-1])
     inputs = Inputs(widths[0], dtype, elementwise=elementwise)
     return Graph(inputs, {"y": Output(nodes[-1], keeps_axis)})
 
@@ -150,10 +148,9 @@ def _read_parameter(node: dict[str, Any], place: int, archive: Archive, dtype: A
         raise ValueError(f"node {place} has the unknown op {node['op']!r:.40}")
     kind, given = OPS[node["op"]].parameter, node["parameter"]
     if kind == "weights":
-        return Weights(*(archive.array(f"{part}_{place}", dtype) for part in ("weights", "bias")))
+        return archive.weights(place, dtype)
     if kind == "scaling":
-        fields = archive.array(f"scaling_{place}", np.float64)
-        return Scaling(**dict(zip(NEUTRAL, fields, strict=True)))
+        return archive.scaling(f"scaling_{place}")
     if kind == "places":
         return archive.array(f"places_{place}", np.int64)
     if kind == "values":

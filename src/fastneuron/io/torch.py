@@ -49,9 +49,7 @@ def from_torch(module: Any, *, features: Names = None, classes: Names = None) ->
     if any(each.dtype != kind or each.device.type != "cpu" for each in module.parameters()):
         module = copy.deepcopy(module).to("cpu", kind)
     with torch.no_grad():
-        probe.check(
-            model, "__call__", lambda rows: module(torch.from_numpy(rows)), type(module).__name__
-        )
+        probe.check(model, "__call__", lambda x: module(torch.from_numpy(x)), type(module).__name__)
     return model
 
 

@@ -1,25 +1,18 @@
 """The passes where BLAS or SciPy is the faster: wide matrices, sparse rows, and rarer sums."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..checks import DOUBLE, Array
 from ..inputs.rows import dense
-from .examples import Examples, or_ones
+from .examples import or_ones
 from .losses import loss_and_slopes, mean_of, weighted_hessian
-from .moments import Scaler, binary_exponents
-from .parameters import ModelSpec, Parameters
+from .moments import binary_exponents
+from .parameters import Problem
 
 
-@dataclass
-class BlasPasses:
-    examples: Examples
-    scaler: Scaler
-    spec: ModelSpec
-    parameters: Parameters
-
+class BlasPasses(Problem):
     def sparse_spread(self) -> Array:
         """For sparse rows, whose centre is their offset and whose gain is 1."""
         examples, totals = self.examples, np.zeros((5, self.examples.width))
@@ -64,10 +57,9 @@ class BlasPasses:
         """Of one layer, as two products with x as it lies."""
         examples, [layer] = self.examples, self.parameters.layers()
         weights = or_ones(examples.weights, examples.count)
-        slopes, *tally = loss_and_slopes(
-            self.spec.link, self.scores(layer), examples.targets, weights
-        )
-        return [self.sums(slopes)], tally[0], tally[1]
+        z = self.scores(layer)
+        slopes, loss, errors = loss_and_slopes(self.spec.link, z, examples.targets, weights)
+        return [self.sums(slopes)], loss, errors
 
     def curvature_in(
         self, basis: Array | None, pair: tuple[int, int] | None, dtype: Any = DOUBLE
@@ -83,9 +75,8 @@ class BlasPasses:
             filled, left = filled + len(x), left - len(x)
             rows = self.scaler.rows(x, into if basis is None else None)
             if pair and self.spec.link != "identity":
-                weights = weighted_hessian(
-                    self.spec.link, rows @ layer.T.astype(dtype), pair, weights
-                )
+                z = rows @ layer.T.astype(dtype)
+                weights = weighted_hessian(self.spec.link, z, pair, weights)
             if basis is not None:
                 into[:] = rows @ basis
             if (weights != 1).any():

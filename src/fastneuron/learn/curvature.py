@@ -1,7 +1,7 @@
 """The Hessian of a linear model's objective, in the form that suits the data's shape."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -115,12 +115,8 @@ class Curvature:
             return self._by_groups(self._factor_by_rows(), 1)
         rough, self.rough = self.rough and self.earlier is None, False
         passes, weight = self.passes, self.passes.examples.total_weight
-        if rough:
-            self.latest = self._matrices(
-                lambda pair: passes.blas.curvature_in(None, pair, np.float32)
-            )
-        else:
-            self.latest = self.exact(thin)
+        single = partial(passes.blas.curvature_in, None, dtype=np.float32)
+        self.latest = self._matrices(single) if rough else self.exact(thin)
         fixed = self.penalty + ridge
         total = self.latest.copy() if self.earlier is None else self.latest + self.earlier
         matrices = self._completed(total, fixed)
@@ -189,14 +185,11 @@ class Curvature:
     def _factor_whitened(self, matrices: Array, fixed: Array) -> Solve:
         passes, free, self.is_singular = self.passes, self.free[:, None], True
         if self._basis is None:
-            gram = (
-                matrices[0] if self.link == "identity" else passes.curvature(None) * free * free.T
-            )
+            is_gram = self.link == "identity"
+            gram = matrices[0] if is_gram else passes.curvature(None) * free * free.T
             lengths, directions = singular_directions(
                 gram + fixed,
-                lambda basis: (
-                    passes.blas.curvature_in(basis * free, None) + basis.T @ fixed @ basis
-                ),
+                lambda each: passes.blas.curvature_in(each * free, None) + each.T @ fixed @ each,
                 self.noise,
             )
             self._basis = free * directions.T / lengths

@@ -163,9 +163,8 @@ class Examples:
         """These rows and then the held ones."""
         targets, weights = np.concatenate([self.targets, held.targets]), None
         if self.weights is not None or held.weights is not None:
-            weights = np.concatenate(
-                [or_ones(each.weights, len(each.targets)) for each in (self, held)]
-            )
+            both = [or_ones(each.weights, len(each.targets)) for each in (self, held)]
+            weights = np.concatenate(both)
         if not self.is_sparse and isinstance(held.x, np.ndarray):
             return Examples(self.inputs, [*self.pieces, held.x], targets, weights)
         from scipy.sparse import csr_array, vstack

@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..checks import Array, is_real, model_dtype
-from ..graph.graph import Inputs
 from ..graph.limits import MAX_WEIGHTS
 from ..graph.ops import OPS
 from ..inputs import is_sparse, library_of, unwrapped
@@ -41,11 +40,8 @@ class Fit(NamedTuple):
     validation_losses: Array  # with early stopping, the mean loss on the rows held out
 
     def __repr__(self) -> str:
-        last = (
-            f", loss {self.losses[-1]:.6g} after {len(self.losses)} passes"
-            if len(self.losses)
-            else ""
-        )
+        count = len(self.losses)
+        last = f", loss {self.losses[-1]:.6g} after {count} passes" if count else ""
         return f"Fit({self.model!r}, converged={self.converged}{last})"
 
 
@@ -92,7 +88,7 @@ def fit(
     if start is not None and link not in ("identity", "exp"):
         classes = _known_classes(start, classes)
     history = _history(start, is_linear=not sizes and link != "step")
-    examples, wanted = _examples(x, y, sample_weight, link, classes, start, history)
+    examples, wanted = _examples((x, y, sample_weight), link, classes, start, history)
     narrow = narrow_columns(examples.pieces[0], examples.width).all() and link != "step"
     chosen = model_dtype(dtype, [start.dtype if start else np.dtype("f4" if narrow else "f8")])
     all_sizes = (examples.width, *sizes, wanted.outputs)
@@ -104,12 +100,12 @@ def fit(
     with closing(Progress(progress)) as log, np.errstate(all="ignore"):
         task = Task(examples, wanted, spec, float(l2), most, seed, log, history=history)
         if start is not None:
-            wanted = _continue(task, start, units)
+            _continue(task, start, units)
         if sizes:
             outcome = network.learn(task, schedule)
         else:
             outcome = perceptron.learn(task) if link == "step" else stream.learn(task)
-        build = partial(_model, outcome, spec, examples.inputs, wanted, alpha)
+        build = partial(_model, outcome, task, alpha)
         model, outcome = _in_dtype(build, task, outcome, is_given=dtype is not None)
         if sizes and not outcome.trouble:  # each epoch's loss was summed while the weights moved
             mean = precision.summed_loss(model, task) / examples.total_weight
@@ -167,17 +163,15 @@ def _count(value: Any, what: str) -> int:
 def _schedule(batch_size: Any, rate: Any, early_stopping: Any, patience: Any) -> network.Schedule:
     if rate is not None and not (is_real(rate) and 0 < rate < math.inf):
         raise ValueError(f"learning_rate must be a positive number, not {rate!r}")
-    fraction = (
-        0.1 * early_stopping if isinstance(early_stopping, bool | np.bool_) else early_stopping
-    )
+    is_flag = isinstance(early_stopping, bool | np.bool_)
+    fraction = 0.1 * early_stopping if is_flag else early_stopping
     if not is_real(fraction) or not 0 <= fraction < 1:
         raise ValueError(
             f"early_stopping is True or the share of rows to hold out, not {fraction!r}"
         )
     batch_size = None if batch_size is None else _count(batch_size, "batch_size")
-    return network.Schedule(
-        batch_size, rate and float(rate), float(fraction), _count(patience, "patience")
-    )
+    patience = _count(patience, "patience")
+    return network.Schedule(batch_size, rate and float(rate), float(fraction), patience)
 
 
 def _start_layers(start: Model | None) -> tuple[Unit, ...]:
@@ -232,17 +226,9 @@ def _known_classes(start: Model, classes: Any) -> Any:
 
 
 def _examples(
-    x: Any,
-    y: Any,
-    sample_weight: Any,
-    link: str,
-    classes: Any,
-    start: Model | None,
-    history: History | None,
+    data: tuple[Any, ...], link: str, classes: Any, start: Model | None, history: History | None
 ) -> tuple[Examples, targets.Targets]:
-    x, y, sample_weight = (
-        v.compute() if library_of(v, ("dask",)) else v for v in (x, y, sample_weight)
-    )
+    x, y, sample_weight = (v.compute() if library_of(v, ("dask",)) else v for v in data)
     y = y.toarray() if is_sparse(y) else y
     given = {"x": unwrapped(x), "y": unwrapped(y), "sample_weight": unwrapped(sample_weight)}
     _refuse_different_indexes(given)
@@ -265,7 +251,7 @@ def _refuse_different_indexes(given: dict[str, Any]) -> None:
             )
 
 
-def _continue(task: Task, start: Model, units: Sequence[Unit]) -> targets.Targets:
+def _continue(task: Task, start: Model, units: Sequence[Unit]) -> None:
     if start.n_outputs != task.targets.outputs:
         raise ValueError(
             f"start has {start.n_outputs} outputs, but y needs {task.targets.outputs}. "
@@ -273,17 +259,11 @@ def _continue(task: Task, start: Model, units: Sequence[Unit]) -> targets.Target
         )
     task.start = [np.column_stack([u.matrix, u.offsets]).astype(np.float64) for u in units]
     task.scaling = start.scaling
-    return task.targets._replace(keeps_axis=start.graph.outputs["y"].keeps_axis)
+    task.targets = task.targets._replace(keeps_axis=start.graph.outputs["y"].keeps_axis)
 
 
-def _model(
-    outcome: Outcome,
-    spec: ModelSpec,
-    inputs: Inputs,
-    wanted: targets.Targets,
-    alpha: float | None,
-    dtype: Any,
-) -> Model:
+def _model(outcome: Outcome, task: Task, alpha: float | None, dtype: Any) -> Model:
+    spec, inputs, wanted = task.spec, task.examples.inputs, task.targets
     *hidden, last = outcome.layers
     options: dict[str, Any] = {"dtype": dtype}
     units: list[Unit] = [

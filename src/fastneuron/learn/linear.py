@@ -53,11 +53,8 @@ def minimise(objective: Objective, warm: bool = False) -> Solution:
         objective.task.progress.losses.clear()
         parameters, trouble, descent = _descend(objective, False)
     ran_out = trouble not in (None, SEPARABLE, UNBOUNDED, STALLED)
-    if (
-        objective.link != "identity"
-        and trouble != SEPARABLE
-        and not (ran_out and objective.task.epochs)
-    ):
+    was_cut_short = ran_out and objective.task.epochs
+    if objective.link != "identity" and trouble != SEPARABLE and not was_cut_short:
         _refuse_swamped_columns(objective, descent.point)
     return Solution(parameters, trouble, descent.point, descent.solve, ran_out)
 
@@ -95,9 +92,8 @@ def _begin(objective: Objective, warm: bool) -> Descent:
     rough = Descent(on_sample, on_sample(objective.resting), diagonal)
     resting_loss = rough.point.loss
     for _ in range(12):
-        rough = Descent(
-            on_sample, rough.point, objective.factor(rough.point.parameters, thin, ridge)
-        )
+        solve = objective.factor(rough.point.parameters, thin, ridge)
+        rough = Descent(on_sample, rough.point, solve)
         step = rough.direction()
         near = -dot(rough.point.gradient, step) < NEAR * objective.level().sum()
         if not rough.advance(step, 0) or near:
@@ -133,9 +129,8 @@ def _descend(objective: Objective, warm: bool) -> tuple[Array, str | None, Desce
         blur *= objective.weight if squares else unit
         goal = (ENOUGH if costly else DONE) * unit + blur
         # One Hessian sets off, and another finishes once it has stopped changing.
-        due = not factored or (
-            not squares and promises and promises[-1] < NEAR * unit < promises[0] / 10
-        )
+        is_near = not squares and promises and promises[-1] < NEAR * unit < promises[0] / 10
+        due = not factored or is_near
         if (eager and due) or (not (squares and factored) and _is_slow(promises, goal, objective)):
             descent = objective.descent(point, objective.factor(point.parameters))
             factored, promises = True, []
@@ -177,9 +172,8 @@ def _is_slow(promises: list[float], goal: float, objective: Objective) -> bool:
 def _is_long(step: Array, objective: Objective) -> bool:
     """Whether the step changes some row's z by a large amount."""
     if objective.task.l2:  # which leaves only the bias free to grow
-        never = np.isin(
-            objective.task.pooled_target_mean, (0, 1) if objective.link == "sigmoid" else 0
-        ).any()
+        extreme = (0, 1) if objective.link == "sigmoid" else 0
+        never = np.isin(objective.task.pooled_target_mean, extreme).any()
         return bool(never and np.abs(step[:, -1]).max() > 0.2)
     if np.abs(step).max() < 1e-4:
         return False

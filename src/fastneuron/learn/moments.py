@@ -74,9 +74,8 @@ class Scaler:
 
     def without_zeros(self) -> "Scaler":
         """For solvers that must keep a constant input's weight, since it may vary later."""
-        return Scaler(
-            self.centre, np.where(self.scale, self.scale, np.maximum(abs(self.centre), 1))
-        )
+        stand_in = np.maximum(abs(self.centre), 1)
+        return Scaler(self.centre, np.where(self.scale, self.scale, stand_in))
 
     def original(self, layer: Array) -> Array:
         weights = layer[:, :-1] * self.gain

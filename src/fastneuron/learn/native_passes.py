@@ -1,8 +1,7 @@
 """The passes that the kernels make. `reference_passes.py` defines them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,8 @@ from ..checks import Array
 from ..inputs.rows import Sparse
 from ..runtime import backend
 from ..runtime.packing import aligned_zeros, padded
-from .examples import Examples, Part
-from .moments import Scaler
-from .parameters import MARGIN, Adam, ModelSpec, Parameters
+from .examples import Part
+from .parameters import MARGIN, Adam, ModelSpec, Problem
 
 TILE_BYTES = 24 << 10  # of inputs, so that a tile stays in the first-level cache
 SPAN_ROWS = 384
@@ -23,73 +21,43 @@ MAX_PARTS = 32
 PARTS_BYTES = 8 << 20
 
 
-@dataclass
-class NativePasses:
-    examples: Examples
-    scaler: Scaler
-    spec: ModelSpec
-    parameters: Parameters
-
-    def _learner(self, link: str, tile_rows: int, alpha: float = 0.0) -> Any:
+class NativePasses(Problem):
+    def _learner(self, spec: ModelSpec, tile_rows: int) -> Any:
         from ..runtime.learner import Learner  # which may not be built
 
-        spec = self.spec
-        return Learner(
-            backend.kernels(backend.current, spec.dtype),
-            self.parameters.views(),
-            self.parameters.vector,
-            padded(self.scaler.centre.astype(spec.dtype)),
-            padded(self.scaler.gain.astype(spec.dtype)),
-            link=link,
-            hidden=spec.hidden,
-            alpha=alpha,
-            has_bias=spec.has_bias,
-            target_width=self.examples.targets.shape[1],
-            tile_rows=tile_rows,
-        )
+        kernels, scaler = backend.kernels(backend.current, spec.dtype), self.scaler
+        centre, gain = (padded(each.astype(spec.dtype)) for each in (scaler.centre, scaler.gain))
+        target_width = self.examples.targets.shape[1]
+        return Learner(kernels, spec, self.parameters, centre, gain, target_width, tile_rows)
 
     @cached_property
     def _tile_rows(self) -> int:
         row_bytes = self.examples.width * self.spec.dtype.itemsize
         if len(self.spec.sizes) > 2 or self.spec.sizes[-1] > 2:
             return 48 if row_bytes < 40_000 else 12
-        return (
-            96 if row_bytes * 96 <= TILE_BYTES else 48 if row_bytes * 48 <= 16 * TILE_BYTES else 8
-        )
+        if row_bytes * 96 <= TILE_BYTES:
+            return 96
+        return 48 if row_bytes * 48 <= 16 * TILE_BYTES else 8
 
     @cached_property
     def _own(self) -> Any:
-        return self._learner(self.spec.link, self._tile_rows, self.spec.alpha)
+        return self._learner(self.spec, self._tile_rows)
 
     @cached_property
     def _parts(self) -> list[Part]:
-        dtype = self.spec.dtype
-        return [
-            (
-                piece,
-                np.asarray(targets, dtype),
-                None if weights is None else np.asarray(weights, dtype),
-            )
-            for piece, targets, weights in self.examples.parts()
-        ]
+        cast = partial(np.asarray, dtype=self.spec.dtype)
+        return [(x, cast(y), w if w is None else cast(w)) for x, y, w in self.examples.parts()]
 
-    def _totals(
-        self,
-        what: str,
-        size: int,
-        row_work: int,
-        thin: int = 1,
-        pair: tuple[int, int] | None = (0, 0),
-    ) -> Array:
+    def _totals(self, what: str, size: int, row_work: int, thin: int, pair: Any = (0, 0)) -> Array:
         """One row of totals for each part."""
-        learner = self._own if pair else self._learner("identity", self._tile_rows)
+        linear = self.spec._replace(link="identity")
+        learner = self._own if pair else self._learner(linear, self._tile_rows)
         row_time = row_work / 50 + self.examples.width / 8 + 2
         span_rows = min(SPAN_ROWS, self._tile_rows * (1 + int(20_000 / row_time / self._tile_rows)))
         count, duration = self.examples.count // thin, self.examples.count / thin * row_time
         # Clearing and adding up a part must cost little beside filling it.
-        parts = min(
-            MAX_PARTS, PARTS_BYTES // (8 * size), count // span_rows, duration // (8 * size)
-        )
+        worthwhile = min(count // span_rows, duration // (8 * size))
+        parts = min(MAX_PARTS, PARTS_BYTES // (8 * size), worthwhile)
         totals = aligned_zeros((max(2, int(parts)), self.parameters.padded(size)), self.spec.dtype)
         in_call = max(len(totals), int(LONGEST_CALL / row_time / span_rows))
         for part in self._parts:
@@ -103,7 +71,7 @@ class NativePasses:
 
     def spread(self) -> Array:
         width, stride = self.examples.width, self.parameters.padded(self.examples.width + 1)
-        totals = self._totals("spread", 5 * stride, width).reshape(-1, 5, stride)
+        totals = self._totals("spread", 5 * stride, width, 1).reshape(-1, 5, stride)
         return np.vstack([totals[:, :4, :width].sum(axis=0), totals[:, 4, :width].max(axis=0)])
 
     def gradient(self, thin: int) -> tuple[list[Array], float, float]:
@@ -122,12 +90,11 @@ class NativePasses:
     def descend(self, order: Array, adam: Adam, rate: float) -> tuple[float, float]:
         batch_time = self.parameters.size * (adam.batch_rows / 10 + 1)
         step = adam.batch_rows * (1 + int(LONGEST_CALL / batch_time))
-        return _in_steps(
-            lambda rows: self._own.descend(self._parts[0], rows, adam, rate), order, step
-        )
+        learner, part = self._own, self._parts[0]
+        return _in_steps(lambda rows: learner.descend(part, rows, adam, rate), order, step)
 
     def correct(self, first_rows: Array, run: int) -> tuple[float, float]:
-        learner, part = self._learner("step", run, MARGIN), self._scaled_part
+        learner, part = self._learner(self.spec._replace(alpha=MARGIN), run), self._scaled_part
         row_work = part[0].values.size // len(part[0]) if isinstance(part[0], Sparse) else 0
         run_time = run * ((row_work or self.examples.width) + 20) * self.spec.sizes[-1]
         step = 1 + int(LONGEST_CALL / run_time)
@@ -139,10 +106,8 @@ class NativePasses:
         if self.examples.is_sparse:
             x = self.examples.matrix
             starts, indices = x.indptr.astype(np.int64), x.indices.astype(np.int64)
-            values = (
-                x.data + (self.examples.offset - self.scaler.centre)[indices]
-            ) * self.scaler.gain[indices]
-            piece = Sparse(starts, indices, values, x.shape[1])
+            centred = x.data + (self.examples.offset - self.scaler.centre)[indices]
+            piece = Sparse(starts, indices, centred * self.scaler.gain[indices], x.shape[1])
         return piece, targets, weights
 
 

@@ -65,14 +65,13 @@ def learn(task: Task, schedule: Schedule) -> Outcome:
         if not other.trouble and (best.trouble or other.loss < 0.9 * best.loss):
             best = other
     task.progress.losses = best.losses
-    layers = [
-        layer.astype(np.float64) for layer in trainer.passes.parameters.layers(best.parameters)
-    ]
+    parameters = trainer.passes.parameters
+    parameters.vector[:] = best.parameters
+    layers = [layer.astype(np.float64) for layer in parameters.layers()]
     layers[-1] *= trainer.targets.scale[:, None]
     layers[-1][:, -1] += trainer.targets.centre
     adam = best.adam
     history = task.with_state(Momentum(trainer.target_moments, adam.mean, adam.square, adam.steps))
-    trainer.passes.parameters.vector[:] = best.parameters
     reported = tuple(best.validation_losses), trainer.penalty() * trainer.shown
     return Outcome(layers, best.trouble, history, trainer.scaling, *reported)
 
@@ -134,9 +133,8 @@ class Trainer:
             Scaler(scaling.mean, scaling.scale),
             task.spec,
         )
-        self.batch_rows = min(
-            schedule.batch_size or min(max(len(self.rows) // 64, 32), 256), len(self.rows)
-        )
+        usual = min(max(len(self.rows) // 64, 32), 256)
+        self.batch_rows = min(schedule.batch_size or usual, len(self.rows))
         self.epoch_steps = math.ceil(len(self.rows) / self.batch_rows)
         work = self.passes.parameters.size * (self.batch_rows / 10 + 1)
         self.step_nanoseconds = 1000 + work + 8000 / self.epoch_steps
@@ -158,9 +156,7 @@ class Trainer:
         if task.start and task.start[0][:, :-1].any():  # one row teaches a network nothing
             first, *middle, last = (layer.copy() for layer in task.start)
             if self.scaling and self.scaling is not task.scaling:  # it follows the stream
-                first = Scaler(self.scaling.mean, self.scaling.scale).standardised(
-                    task.first_layer()
-                )
+                first = self.passes.scaler.standardised(task.first_layer())
             last[:, -1] -= targets.centre
             return [first, *middle, last / targets.scale[:, None]]
         layers = []
@@ -174,14 +170,8 @@ class Trainer:
         return layers
 
     def _fresh_adam(self) -> Adam:
-        history = self.task.history
-        adam = Adam(
-            self.passes.parameters.zeros(),
-            self.passes.parameters.zeros(),
-            0,
-            self.decay,
-            self.batch_rows,
-        )
+        history, zeros = self.task.history, self.passes.parameters.zeros
+        adam = Adam(zeros(), zeros(), 0, self.decay, self.batch_rows)
         if history and history.state.mean.dtype == adam.mean.dtype:
             _, mean, square, steps = history.state
             if np.isfinite(square).all():

@@ -104,9 +104,8 @@ class Objective:
             layer = layer * np.append(self.scaler.gain, 1)
             x = x - centre
         squares = x.dense(layer[:, :-1], layer[:, -1]).then("square")
-        program = backend.build(
-            backend.current, squares.dense(np.tile(np.eye(outputs), count)), DOUBLE
-        )
+        sums = squares.dense(np.tile(np.eye(outputs), count))
+        program = backend.build(backend.current, sums, DOUBLE)
         for piece, _, _ in self.examples.parts(1 + (1 << 17) // outputs):
             program.run(piece, result := np.empty((len(piece), outputs)))
             yield result

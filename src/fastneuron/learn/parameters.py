@@ -8,6 +8,8 @@ import numpy as np
 
 from ..checks import DOUBLE, Array
 from ..runtime.packing import STRIP_BYTES, aligned_zeros
+from .examples import Examples
+from .moments import Scaler
 
 MARGIN = 0.01  # a perceptron's row must be right by this much, so that rounding cannot undo it
 
@@ -55,9 +57,8 @@ class Parameters:
         rest, views = vector, []
         for outputs, inputs in self.shapes:
             size = outputs * self.padded(inputs)
-            views.append(
-                (rest[:size].reshape(outputs, -1)[:, :inputs], rest[size : size + outputs])
-            )
+            weights = rest[:size].reshape(outputs, -1)[:, :inputs]
+            views.append((weights, rest[size : size + outputs]))
             rest = rest[size + self.padded(outputs) :]
         return views
 
@@ -68,3 +69,13 @@ class Parameters:
     def load(self, *layers: Array) -> None:
         for (weights, bias), layer in zip(self.views(), layers, strict=True):
             weights[:], bias[:] = layer[:, :-1], layer[:, -1]
+
+
+@dataclass
+class Problem:
+    """What every kind of pass reads."""
+
+    examples: Examples
+    scaler: Scaler
+    spec: ModelSpec
+    parameters: Parameters

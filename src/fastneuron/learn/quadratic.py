@@ -161,9 +161,8 @@ def still_holds(objective: Objective, solution: Solution, witnesses: Witnesses) 
     errors *= 1 if weights is None else weights[:, None]
     # The difference between two halves of the sample measures what sampling alone adds.
     halves = np.resize([1.0, -1.0], len(z)) * (stands_for > 1)
-    total, noise = (
-        passes.blas.sums(e) * objective.free for e in (errors, errors * halves[:, None])
-    )
+    total = passes.blas.sums(errors) * objective.free
+    noise = passes.blas.sums(errors * halves[:, None]) * objective.free
     deviance = dot(total, solution.solve(total)) - dot(noise, solution.solve(noise))
     freedom = int(objective.free.sum()) * (z.shape[1] - (link == "softmax")) or 1
     # Wilson and Hilferty's approximation to the chi-squared quantile.

@@ -56,9 +56,8 @@ class Descent:
             if self.quadratic and 0 < fraction < np.inf and abs(fraction - 1) > 1e-3:
                 length *= fraction
                 gradient = old.gradient + fraction * (new.gradient - old.gradient)
-                new = Point(
-                    old.parameters + length * step, old.loss + length * slope / 2, gradient, 0
-                )
+                loss = old.loss + length * slope / 2
+                new = Point(old.parameters + length * step, loss, gradient, 0)
                 break
             # Near the optimum the loss is lost in rounding, but the slope still shows the way.
             level = rise <= loss_noise and new_slope <= -0.8 * slope

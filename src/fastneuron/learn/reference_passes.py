@@ -1,6 +1,5 @@
 """The kernels' passes in plain NumPy: the fallback, and what the tests compare the kernels with."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,20 +7,14 @@ import numpy as np
 from ..checks import DOUBLE, Array
 from ..graph.ops import OPS
 from ..inputs.rows import dense
-from .examples import Examples, or_ones
+from .examples import or_ones
 from .losses import loss_and_slopes, weighted_hessian
-from .moments import Scaler, binary_exponents
-from .parameters import MARGIN, Adam, ModelSpec, Parameters
+from .moments import binary_exponents
+from .parameters import MARGIN, Adam, Problem
 
 
-@dataclass
-class ReferencePasses:
+class ReferencePasses(Problem):
     """They ignore `thin`."""
-
-    examples: Examples
-    scaler: Scaler
-    spec: ModelSpec
-    parameters: Parameters
 
     def spread(self) -> Array:
         totals = np.zeros((5, self.examples.width))
@@ -91,9 +84,8 @@ class ReferencePasses:
         for layer in layers[:-1]:
             sums.append(inputs[-1] @ layer.T)
             inputs.append(np.column_stack([self._each(hidden.define, sums[-1]), np.ones(len(x))]))
-        slopes, loss, errors = loss_and_slopes(
-            self.spec.link, inputs[-1] @ layers[-1].T, targets, weights
-        )
+        scores = inputs[-1] @ layers[-1].T
+        slopes, loss, errors = loss_and_slopes(self.spec.link, scores, targets, weights)
         gradients = [slopes.T @ inputs.pop()]
         for layer, z in zip(layers[:0:-1], sums[::-1], strict=True):
             slopes = slopes @ layer[:, :-1] * self._each(hidden.slope, z)

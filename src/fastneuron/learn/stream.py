@@ -99,9 +99,8 @@ def _must_summarise(objective: Objective) -> bool:
     if curvature.side > LONGEST_SIDE or count <= _room(objective, False):
         return False
     spare = max(SPARE_NANOSECONDS, SPARE_PASSES * objective.pass_nanoseconds())
-    return (
-        bool(objective.task.history) or count * curvature.groups * curvature.side**2 / 150 <= spare
-    )
+    is_cheap = count * curvature.groups * curvature.side**2 / 150 <= spare
+    return is_cheap or bool(objective.task.history)
 
 
 def _remembered(objective: Objective, solution: Solution, past: Stream) -> Stream:
@@ -133,10 +132,8 @@ def _remembered(objective: Objective, solution: Solution, past: Stream) -> Strea
             f"{solution.trouble}. Do that for the earlier batches, shuffle rows that are sorted "
             "by class"
         ))  # fmt: skip
-    if (
-        curvature.hidden_deviance(solution.parameters) * objective.level().mean()
-        > 25 * objective.weight
-    ):
+    hidden = curvature.hidden_deviance(solution.parameters) * objective.level().mean()
+    if hidden > 25 * objective.weight:
         return Stream(past.has_bias, refusal=(
             "its columns are too nearly collinear to summarise. Drop or orthogonalise some, "
             "pass a larger l2, fit all the rows at once"

@@ -41,9 +41,7 @@ def numbers(values: Any, what: str, count: int) -> Array:
 def refuse(wrong: Array, values: Array, rule: str, remedy: str) -> None:
     if wrong.any():
         place = tuple(np.argwhere(wrong)[0])
-        where = ", ".join(
-            f"{axis} {at}" for axis, at in zip(("row", "column"), place, strict=False)
-        )
+        where = f"row {place[0]}" + "".join(f", column {at}" for at in place[1:2])
         raise ValueError(f"{rule}, but has {values[place]} at {where}. {remedy}")
 
 
@@ -111,20 +109,14 @@ def _amounts(values: Array) -> Targets:
 
 
 def _label_array(y: Any) -> Array:
-    if (
-        isinstance(y, list | tuple)
-        and y
-        and isinstance(y[0], tuple)
-        and not all(map(is_real, y[0]))
-    ):
+    is_list = isinstance(y, list | tuple)
+    if is_list and y and isinstance(y[0], tuple) and not all(map(is_real, y[0])):
         return np.fromiter(y, object)
     if is_masked(y):
         refuse(y.mask, y, "y must have no missing label", "Drop that row")
     labels = as_array(y)
     # NumPy would turn the 1 of [1, "a"] into text.
-    return (
-        np.array(y, object) if isinstance(y, list | tuple) and labels.dtype.kind == "U" else labels
-    )
+    return np.array(y, object) if is_list and labels.dtype.kind == "U" else labels
 
 
 def _labels(labels: Array, activation: str, weights: Array | None, classes: Any) -> Targets:
@@ -136,12 +128,8 @@ def _labels(labels: Array, activation: str, weights: Array | None, classes: Any)
     if found.dtype == object and all(isinstance(name, float) for name in names):
         found = found.astype(np.float64)
     fractional = found.dtype.kind == "f" and (found != found.round()).any()
-    if (
-        fractional
-        and isinstance(classes, Unnamed | None)
-        and activation == "sigmoid"
-        and 0 <= found[0] <= found[-1] <= 1
-    ):
+    takes_fractions = activation == "sigmoid" and isinstance(classes, Unnamed | None)
+    if fractional and takes_fractions and 0 <= found[0] <= found[-1] <= 1:
         return _amounts(np.require(labels, np.float64, ["C", "A"]))
     if isinstance(classes, Unnamed):
         classes = np.arange(classes.size) if set(names) < set(range(classes.size)) else None

@@ -145,10 +145,8 @@ class Task:
             totals = np.bincount(places, examples.weights, self.targets.outputs)
             return totals / examples.total_weight
         weights, values = examples.weights, examples.targets
-        mean: Array = (
-            values.sum(0) if weights is None else weights @ values
-        ) / examples.total_weight
-        return mean
+        total: Array = values.sum(0) if weights is None else weights @ values
+        return total / examples.total_weight
 
     def resting_bias(self, mean: Array) -> Array:
         """The best bias for weights of 0, on targets with this mean."""
@@ -163,9 +161,6 @@ class Task:
 
     def first_layer(self) -> Array:
         """The continued model's first layer, in the inputs' own units."""
-        scaling = self.scaling
-        return (
-            Scaler(scaling.mean, scaling.scale).original(self.start[0])
-            if scaling
-            else self.start[0]
-        )
+        if self.scaling is None:
+            return self.start[0]
+        return Scaler(self.scaling.mean, self.scaling.scale).original(self.start[0])

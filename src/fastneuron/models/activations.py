@@ -24,9 +24,8 @@ def checked_alpha(activation: Activation, alpha: float | None) -> float | None:
     if alpha is None:
         return default
     if default is None:
-        raise ValueError(
-            f"{activation_name(activation)} takes no alpha; only leaky_relu and elu do"
-        )
+        name = activation_name(activation)
+        raise ValueError(f"{name} takes no alpha; only leaky_relu and elu do")
     if not isinstance(alpha, numbers.Real) or not math.isfinite(alpha):
         raise ValueError(f"alpha must be a finite number, not {alpha!r}")
     return float(alpha)

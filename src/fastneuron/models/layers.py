@@ -24,19 +24,10 @@ class Chain(Model):
     """An optional scaling, and then dense layers that each have an activation."""
 
     def _build(self, stages: list[Stage], scaling: Scaling | None, *naming: Any) -> None:
-        first, last = stages[0][0], stages[-1][0]
-        node = input_of(width := first.matrix.shape[1])
+        graph = chain_of(stages, scaling)
         if scaling is not None:
-            if not isinstance(scaling, Scaling):
-                kind = type(scaling).__name__
-                raise TypeError(f"scaling must be a fastneuron.Scaling, not {kind}")
-            node = node.then("scaling", parameter=scaling.widened(width))
-        for weights, activation, alpha in stages:
-            node = activated(node.then("dense", parameter=weights), activation, alpha)
-        if scaling is not None:
-            lowered(node, first.bias.dtype)  # which refuses one that makes a weight infinite
-        inputs = Inputs(width, first.bias.dtype, elementwise=first.given.ndim == 0)
-        self._show(Graph(inputs, {"y": Output(node, last.given.ndim == 2)}), *naming)
+            lowered(graph.y, graph.inputs.dtype)  # which refuses one that makes a weight infinite
+        self._show(graph, *naming)
 
     def _naming(self) -> dict[str, Any]:
         return super()._naming() | {"scaling": self.scaling}
@@ -45,47 +36,24 @@ class Chain(Model):
 class Unit(Chain):
     """One weighted sum and its activation: a Neuron or a Layer."""
 
-    @cached_property
-    def _dense(self) -> Weights:
-        weights: Weights = self.graph.z.parameter
-        return weights
+    weights: Array
+    alpha: float | None
+    matrix: Array  # the weights shaped (outputs, inputs), even for a neuron
+    offsets: Array  # the bias shaped (outputs,), even for a neuron
 
     @property
     def layers(self) -> tuple["Unit", ...]:
         return (self,)
 
-    @cached_property
-    def weights(self) -> Array:
-        return self._dense.given
-
-    @cached_property
-    def alpha(self) -> float | None:
-        return activation_of(self.graph.y)[1]
-
-    @cached_property
-    def matrix(self) -> Array:
-        """The weights shaped (outputs, inputs), even for a neuron."""
-        return self._dense.matrix
-
-    @cached_property
-    def offsets(self) -> Array:
-        """The bias shaped (outputs,), even for a neuron."""
-        return self._dense.bias
-
     def _build_one(
-        self,
-        weights: Array,
-        bias: Array,
-        activation: Activation,
-        alpha: float | None,
-        dtype: DTypeLike | None,
-        *options: Any,
+        self, weights: Array, bias: Array, activation: Any, alpha: Any, dtype: Any, *options: Any
     ) -> None:
         if weights.size == 0:
             raise ValueError(f"weights must not be empty, but have shape {weights.shape}")
         alpha = checked_alpha(activation, alpha)
-        checked = Weights(weights, bias).checked(model_dtype(dtype, [weights.dtype]))
-        self._build([(checked, activation, alpha)], *options)
+        own = Weights(weights, bias).checked(model_dtype(dtype, [weights.dtype]))
+        self._build([(own, activation, alpha)], *options)
+        vars(self).update(weights=own.given, alpha=alpha, matrix=own.matrix, offsets=own.bias)
 
     def _arguments(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in ("weights", "bias", "activation", "alpha")}
@@ -126,9 +94,8 @@ class Neuron(Unit):
             raise ValueError(f"a neuron's bias is one number, not of shape {offset.shape}")
         if isinstance(activation, str) and activation in SOFTMAXES:
             raise ValueError(f"{activation} needs several outputs. Use sigmoid, or a Layer")
-        self._build_one(
-            vector, offset, activation, alpha, dtype, scaling, features, classes, conventions
-        )
+        options = scaling, features, classes, conventions
+        self._build_one(vector, offset, activation, alpha, dtype, *options)
 
     @classmethod
     def from_threshold(cls, weights: ArrayLike, threshold: float, **options: Any) -> Self:
@@ -150,7 +117,7 @@ class Neuron(Unit):
 
     @property
     def bias(self) -> float:
-        return float(self._dense.bias[0])
+        return float(self.offsets[0])
 
     @property
     def threshold(self) -> float:
@@ -160,10 +127,10 @@ class Neuron(Unit):
     @property
     def parameters(self) -> Array:
         """The bias, then the weights."""
-        return np.concatenate([self._dense.bias, self.matrix[0]])
+        return np.concatenate([self.offsets, self.matrix[0]])
 
     def __repr__(self) -> str:
-        own = [short(self.weights), f"bias={self._dense.bias[0]!s}", *self._activation_repr()]
+        own = [short(self.weights), f"bias={self.offsets[0]!s}", *self._activation_repr()]
         return f"Neuron({', '.join(own + self._options_repr())})"
 
 
@@ -196,13 +163,12 @@ class Layer(Unit):
                 f"{matrix.shape[:1]}, not {offsets.shape}. Transpose weights stored the other way"
             )
         offsets = np.broadcast_to(offsets, len(matrix))
-        self._build_one(
-            matrix, offsets, activation, alpha, dtype, scaling, features, classes, conventions
-        )
+        options = scaling, features, classes, conventions
+        self._build_one(matrix, offsets, activation, alpha, dtype, *options)
 
     @property
     def bias(self) -> Array:
-        return self._dense.bias
+        return self.offsets
 
     def __repr__(self) -> str:
         own = [f"{self.n_inputs} -> {self.n_outputs}", *self._activation_repr()]
@@ -233,7 +199,7 @@ class Network(Chain):
         chosen = model_dtype(dtype, [unit.dtype for unit in units])
         units = [unit if unit.dtype == chosen else unit.replace(dtype=chosen) for unit in units]
         self._build(
-            [(unit._dense, unit.activation, unit.alpha) for unit in units],
+            [(unit.graph.z.parameter, unit.activation, unit.alpha) for unit in units],
             scaling or first.scaling,
             first.features if features is None else features,
             last.graph.classes if classes is None else classes,
@@ -261,6 +227,19 @@ class Network(Chain):
         sizes = (f"{unit.n_outputs} {activation_name(unit.activation)}" for unit in self.layers)
         shape = " -> ".join([str(self.n_inputs), *sizes])
         return f"Network({', '.join([shape, *self._options_repr()])})"
+
+
+def chain_of(stages: list[Stage], scaling: Scaling | None) -> Graph:
+    first, last = stages[0][0], stages[-1][0]
+    node = input_of(width := first.matrix.shape[1])
+    if scaling is not None:
+        if not isinstance(scaling, Scaling):
+            raise TypeError(f"scaling must be a fastneuron.Scaling, not {type(scaling).__name__}")
+        node = node.then("scaling", parameter=scaling.widened(width))
+    for weights, activation, alpha in stages:
+        node = activated(node.then("dense", parameter=weights), activation, alpha)
+    inputs = Inputs(width, first.bias.dtype.newbyteorder("="), elementwise=first.given.ndim == 0)
+    return Graph(inputs, {"y": Output(node, last.given.ndim == 2)})
 
 
 def layers_of(model: Model) -> tuple[Unit, ...]:

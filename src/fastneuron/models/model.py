@@ -66,6 +66,12 @@ class Model(backend.Shortcut, Methods):
     """An immutable model. One that is a plain chain of layers is a Neuron, Layer or Network."""
 
     graph: Graph
+    dtype: np.dtype[Any]
+    n_inputs: int
+    n_outputs: int
+    features: tuple[Any, ...] | None
+    conventions: Conventions | None
+    activation: Activation  # the last one
     history: Any = None  # what `fit` needs to continue from this model, or FORGOTTEN
     node_scorers: dict[Node, Scorer]  # which `explain` builds, and keeps for later calls
     _backend: str
@@ -86,12 +92,8 @@ class Model(backend.Shortcut, Methods):
         chosen = model_dtype(dtype, [graph.inputs.dtype])
         graph = graph.with_y(rewritten(graph.y, partial(_runnable, chosen)))
         lowered(graph.y, chosen)  # which refuses a scaling that makes a weight infinite
-        self._show(
-            replace(graph, inputs=graph.inputs._replace(dtype=chosen)),
-            features,
-            classes,
-            conventions,
-        )
+        graph = replace(graph, inputs=graph.inputs._replace(dtype=chosen))
+        self._show(graph, features, classes, conventions)
 
     def _show(self, graph: Graph, features: Any, classes: Any, conventions: Any) -> None:
         """Become the view of this graph, with these names."""
@@ -100,38 +102,20 @@ class Model(backend.Shortcut, Methods):
         labels = None if classes is None else _labels(classes, graph)
         max_ndim = None if conventions is None else checked_conventions(conventions).max_ndim
         inputs = graph.inputs._replace(features=features, max_ndim=max_ndim)
-        graph = Graph(inputs, graph.outputs, labels, conventions)
-        vars(self).update(graph=graph, _backend=backend.current)
-        vars(self).update(node_scorers={}, _scorers={}, _derived={})
-
-    @cached_property
-    def dtype(self) -> np.dtype[Any]:
-        return self.graph.inputs.dtype
-
-    @cached_property
-    def n_inputs(self) -> int:
-        return self.graph.inputs.width
-
-    @cached_property
-    def n_outputs(self) -> int:
-        return self.graph.y.width
-
-    @cached_property
-    def features(self) -> tuple[Any, ...] | None:
-        return self.graph.inputs.features
+        vars(self).update(
+            graph=Graph(inputs, graph.outputs, labels, conventions),
+            dtype=inputs.dtype,
+            n_inputs=inputs.width,
+            n_outputs=graph.y.width,
+            features=features,
+            conventions=conventions,
+            activation=activation_of(graph.y)[0],
+        )
+        vars(self).update(_backend=backend.current, node_scorers={}, _scorers={}, _derived={})
 
     @cached_property
     def classes(self) -> tuple[Any, ...] | None:
         return None if self.graph.classes is None else tuple(self.graph.classes.tolist())
-
-    @cached_property
-    def conventions(self) -> Conventions | None:
-        return self.graph.conventions
-
-    @cached_property
-    def activation(self) -> Activation:
-        """The last one."""
-        return activation_of(self.graph.y)[0]
 
     @cached_property
     def scaling(self) -> Scaling | None:
@@ -201,9 +185,8 @@ class Model(backend.Shortcut, Methods):
         return options + [f"scaling={self.scaling}"] * (self.scaling is not None)
 
     def _scorer(self, method: str, threshold: float | None) -> Scorer:
-        if threshold is not None and not (
-            isinstance(threshold, numbers.Real) and 0 <= threshold <= 1
-        ):
+        is_probability = isinstance(threshold, numbers.Real) and 0 <= threshold <= 1
+        if threshold is not None and not is_probability:
             raise ValueError(f"threshold is a probability from 0 to 1, not {threshold!r}")
         if scorer := self._scorers.get((method, threshold)):
             return scorer
@@ -244,7 +227,8 @@ def _runnable(dtype: np.dtype[Any], node: Node) -> Node:
     rules = OPS[node.op]
     if rules.define and not rules.kernel:
         raise ValueError(
-            f"{node.op} is supported only as part of an activation that fastneuron has"
+            f"the ONNX operator {rules.onnx} is supported only where it spells out one of "
+            "fastneuron's activations"
         )
     if rules.parameter == "alpha" and not np.isfinite(node.parameter):
         raise ValueError(f"alpha must be a finite number, not {node.parameter!r}")
@@ -257,9 +241,8 @@ def _labels(classes: Any, graph: Graph) -> Array:
     outputs = graph.y.width
     # Without an activation, only a weighted sum is known to decide by its sign.
     is_score = graph.link != "identity" or graph.z.op == "dense"
-    if graph.link == "function" or (
-        outputs == 1 and (graph.link in WITHOUT_BOUNDARY or not is_score)
-    ):
+    has_boundary = is_score and graph.link not in WITHOUT_BOUNDARY
+    if graph.link == "function" or (outputs == 1 and not has_boundary):
         raise ValueError(
             "classes need an activation that decides between them, such as sigmoid, step, "
             "identity or (with several outputs) softmax. Leave classes out for this one"

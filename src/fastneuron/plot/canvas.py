@@ -14,9 +14,9 @@ def matplotlib(module: str) -> Any:
 
 
 def axes(ax: Any, size: tuple[float, float] | None = None) -> Any:
-    return (
-        matplotlib("pyplot").subplots(figsize=size, layout="constrained")[1] if ax is None else ax
-    )
+    if ax is not None:
+        return ax
+    return matplotlib("pyplot").subplots(figsize=size, layout="constrained")[1]
 
 
 def name_axes(ax: Any, x: Any, y: Any) -> None:

@@ -27,11 +27,9 @@ def activations(
     *which: Activation | Sequence[Activation], span: Span = (-4, 4), ax: Any = None
 ) -> Any:
     """Each activation's y against z."""
-    chosen = [
-        a
-        for each in which
-        for a in (each if isinstance(each, Sequence) and not isinstance(each, str) else [each])
-    ]
+    chosen: list[Any] = []
+    for each in which:
+        chosen += each if isinstance(each, Sequence) and not isinstance(each, str) else [each]
     chosen = chosen or ["step", "sigmoid", "tanh", "relu", "gelu"]
     z = np.linspace(*span, 4 * POINTS - 3)
     curves = [Neuron(1.0, 0.0, each)(z) for each in chosen]
@@ -98,11 +96,8 @@ def regions(
         line[:, places[1]] = value
         grid.append(model.predict(line).reshape(-1))
     ax, points = axes(ax), data[:, places].T
-    image = {
-        "extent": [*ticks[0][[0, -1]], *ticks[1][[0, -1]]],
-        "origin": "lower",
-        "aspect": "auto",
-    }
+    extent = [*ticks[0][[0, -1]], *ticks[1][[0, -1]]]
+    image = {"extent": extent, "origin": "lower", "aspect": "auto"}
     if task == "regression":
         shades = ax.imshow(np.array(grid), **image)
         colours = {"c": "white"} if y is None else {"c": np.ravel(y), "norm": shades.norm}

@@ -13,6 +13,7 @@ from .canvas import PLAIN, axes
 MAX_NODES = 24  # in a layer
 MAX_LAYERS = 12
 MAX_LABELLED = 16  # edges into a layer
+CENTRED = {"ha": "center", "va": "center", **PLAIN}
 COLOURS = ("#c8553d", "#2a6fb0")  # of negative and positive weights
 
 
@@ -55,9 +56,7 @@ def graph(model: Model, row: Any = None, *, ax: Any = None) -> Any:
 
 def _node(ax: Any, x: float, y: float, lines: list[str], colour: str) -> None:
     box = {"boxstyle": "round,pad=0.4", "facecolor": colour, "edgecolor": "#555555"}
-    ax.text(
-        x, y, "\n".join(lines), ha="center", va="center", fontsize=8, bbox=box, zorder=3, **PLAIN
-    )
+    ax.text(x, y, "\n".join(lines), fontsize=8, bbox=box, zorder=3, **CENTRED)
 
 
 def _edges(ax: Any, place: int, layer: LayerTrace, starts: Any, ends: Any) -> None:
@@ -71,6 +70,4 @@ def _edges(ax: Any, place: int, layer: LayerTrace, starts: Any, ends: Any) -> No
         if layer.weights.size <= MAX_LABELLED:
             at = place - 1 + along, starts[k] + along * (ends[j] - starts[k])
             box = {"facecolor": "white", "edgecolor": "none", "pad": 0.8}
-            ax.text(
-                *at, number(weight, 3), ha="center", va="center", fontsize=7, color=colour, bbox=box
-            )
+            ax.text(*at, number(weight, 3), fontsize=7, color=colour, bbox=box, **CENTRED)

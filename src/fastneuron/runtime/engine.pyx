@@ -16,7 +16,7 @@ from .system cimport (cache_bytes, has_avx2, has_avx512, has_neon, nanoseconds, 
 
 import numpy as np
 
-from .errors import malformed_sparse, undecided
+from .errors import MalformedSparseError, undecided
 
 cnp.import_array()
 
@@ -113,7 +113,7 @@ cdef inline int row_threads(Py_ssize_t rows, int threads) noexcept:
 
 @cython.final
 cdef class Program:
-    """What `packing.pack` gave, ready to run. With `labels`, each result picks one of them."""
+    """A `packing.Packed`, ready to run. With `labels`, each result picks one of them."""
 
     def __cinit__(self, kernels, packed, cnp.ndarray labels):
         cdef Py_ssize_t i, count = len(packed.steps), strip
@@ -214,7 +214,8 @@ cdef class Program:
         if not has_room:
             raise MemoryError(f"no room for {size} bytes of scratch space")
         if job.fault:
-            raise undecided() if job.fault == UNDECIDED else malformed_sparse()
+            raise undecided() if job.fault == UNDECIDED else MalformedSparseError(
+                "a sparse matrix has an index or a row pointer out of range")
         return 0
 
     def partition(self, Py_ssize_t rows, int threads, Py_ssize_t tile_rows):

@@ -2,7 +2,7 @@
 
 
 class MalformedSparseError(ValueError):
-    pass
+    """An index or a row pointer is out of range. `Sparse.check` says which."""
 
 
 def undecided() -> ValueError:
@@ -17,7 +17,3 @@ def one_argument() -> TypeError:
         "a model takes one x. Join several inputs with np.concatenate(..., axis=-1), "
         "and pass an array for the result as out=..."
     )
-
-
-def malformed_sparse() -> MalformedSparseError:
-    return MalformedSparseError("a sparse matrix has an index or a row pointer out of range")

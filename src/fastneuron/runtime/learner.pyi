@@ -1,4 +1,3 @@
-from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
@@ -11,25 +10,15 @@ class Learner:
     def __init__(
         self,
         kernels: ModuleType,
-        layers: Sequence[tuple[Array, Array]],
-        parameters: Array,
+        spec: Any,
+        parameters: Any,
         centre: Array,
         gain: Array,
-        link: str,
-        hidden: str,
-        alpha: float,
-        has_bias: bool,
         target_width: int,
         tile_rows: int,
     ) -> None: ...
     def accumulate(
-        self,
-        examples: Examples,
-        what: str,
-        pair: tuple[int, int],
-        spans: Array,
-        totals: Array,
-        duration: float,
+        self, examples: Examples, what: str, pair: Any, spans: Array, totals: Array, duration: float
     ) -> None: ...
     def descend(self, examples: Examples, order: Array, state: Any, rate: float) -> list[float]: ...
     def correct(self, examples: Examples, first_rows: Array) -> list[float]: ...

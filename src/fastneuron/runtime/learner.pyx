@@ -45,7 +45,7 @@ cdef void add_part(void* context, Py_ssize_t part, int worker) noexcept nogil:
 
 @cython.final
 cdef class Learner:
-    """`layers` has views of `parameters`. The arrays are in the kernel's dtype, and padded."""
+    """Of a ModelSpec and its Parameters. The arrays are in the kernel's dtype, and padded."""
     cdef const TrainingKernels* training
     cdef TrainingJob job
     cdef object owned
@@ -53,15 +53,15 @@ cdef class Learner:
     cdef cnp.ndarray scratch
     cdef Py_ssize_t scratch_stride
 
-    def __cinit__(self, kernels, layers, cnp.ndarray parameters, centre, gain, link, hidden,
-                  alpha, has_bias, target_width, tile_rows):
+    def __cinit__(self, kernels, spec, parameters, centre, gain, target_width, tile_rows):
         cdef TrainingJob* job = &self.job
         cdef Step* step
         cdef Py_ssize_t i
         self.training = <const TrainingKernels*>kernel_of(kernels).training
+        layers, hidden = parameters.views(), spec.hidden
         assert len(layers) <= MAX_LAYERS
         self.owned = parameters, centre, gain
-        job.depth, job.size = len(layers), len(parameters)
+        job.depth, job.size = len(layers), parameters.size
         for i, (weights, bias) in enumerate(layers):
             step = job.layers + i
             step.routine = CHAIN if i < job.depth - 1 else DOT
@@ -72,10 +72,10 @@ cdef class Learner:
         if hidden not in ("relu", "identity"):
             job.activation = <RunLoop>function_of(kernels, f"{hidden}_loop")
         job.backward = <BackwardLoop>function_of(kernels, f"{hidden}_backward")
-        job.parameters = cnp.PyArray_DATA(parameters)
+        job.parameters = <void*>address(parameters.vector)
         job.centre, job.gain = address(centre), address(gain)
-        job.link, job.alpha = LINKS[link], alpha
-        job.has_bias, job.target_width, job.tile_rows = has_bias, target_width, tile_rows
+        job.link, job.alpha, job.has_bias = LINKS[spec.link], spec.alpha, spec.has_bias
+        job.target_width, job.tile_rows = target_width, tile_rows
         self.scratch_stride = self.training.scratch_bytes(job) + SCRATCH_GAP
         self.scratch = aligned_zeros((self.scratch_stride,), np.dtype(np.uint8))
 

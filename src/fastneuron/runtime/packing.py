@@ -23,10 +23,9 @@ def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
-def padded(values: Array, strips: int = 1) -> Array:
-    """An aligned copy, with zeros after each row up to a multiple of this many strips."""
-    width = values.shape[-1]
-    unit = strips * STRIP_BYTES // values.itemsize
+def padded(values: Array) -> Array:
+    """An aligned copy, with zeros after each row up to whole strips."""
+    width, unit = values.shape[-1], STRIP_BYTES // values.itemsize
     result = aligned_zeros((*values.shape[:-1], width + -width % unit), values.dtype)
     result[..., :width] = values
     return result
@@ -114,25 +113,27 @@ class PackedStep:
     relu: bool = False
 
 
-class Packed(NamedTuple):
-    """The kernels' Schedule."""
-
-    steps: list[PackedStep]
-    slots: int
-    inputs: int
-    widest: int
-    last_writer: int
-    sums_input: bool
-
-
 # A model's scoring methods share their layers' packed weights.
 _packed_layers: WeakKeyDictionary[Weights, dict[bool, PackedLayer]] = WeakKeyDictionary()
 
 
-def pack(output: Node, dtype: np.dtype[Any], by_strips: bool) -> Packed:
-    """`by_strips` is the kernels' own choice of how a head's weights lie."""
-    schedule, steps = scheduled(output), list[PackedStep]()
-    for before, step in zip([None, *schedule.steps], schedule.steps, strict=False):
+class Packed:
+    """The kernels' Schedule. `by_strips` is their own choice of how a head's weights lie."""
+
+    def __init__(self, output: Node, dtype: np.dtype[Any], by_strips: bool) -> None:
+        schedule = scheduled(output)
+        self.steps = steps = _fused(schedule.steps, dtype, by_strips)
+        is_centred, first = steps[0].routine == "centre", schedule.steps[0]
+        self.slots = schedule.slots
+        self.inputs = next(each.width for each in steps[0].operands if each.is_input)
+        self.widest = max(step.width for step in steps[is_centred:])
+        self.last_writer = max(i for i, step in enumerate(steps) if step.routine != "activation")
+        self.sums_input = is_centred or (first.node.op == "dense" and first.frees)
+
+
+def _fused(given: list[Step], dtype: np.dtype[Any], by_strips: bool) -> list[PackedStep]:
+    steps: list[PackedStep] = []
+    for before, step in zip([None, *given], given, strict=False):
         packed = _pack_step(step, dtype, by_strips)
         follows = before and before.node is step.node.operands[0]
         last = steps[-1] if follows and step.frees else None
@@ -142,15 +143,7 @@ def pack(output: Node, dtype: np.dtype[Any], by_strips: bool) -> Packed:
         if last and before and packed.routine == "dot" and _is_centring(before):
             last.routine = "centre"
         steps.append(packed)
-    is_centred = steps[0].routine == "centre"
-    return Packed(
-        steps,
-        schedule.slots,
-        inputs=next(each.width for each in steps[0].operands if each.is_input),
-        widest=max(step.width for step in steps[is_centred:]),
-        last_writer=max(i for i, step in enumerate(steps) if step.routine != "activation"),
-        sums_input=is_centred or (schedule.steps[0].node.op == "dense" and schedule.steps[0].frees),
-    )
+    return steps
 
 
 def _is_centring(step: Step) -> bool:

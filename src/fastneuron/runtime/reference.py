@@ -25,9 +25,7 @@ def evaluate(node: Node, operands: list[Row]) -> Row:
         return [math.nan] * node.width if is_missing else op.define(*operands, *parameters)
     broadcast = [row * (node.width // len(row)) for row in operands]
     return [
-        math.nan
-        if not op.sees_nan and any(map(math.isnan, each))
-        else op.define(*each, *parameters)
+        op.define(*each, *parameters) if op.sees_nan or not any(map(math.isnan, each)) else math.nan
         for each in zip(*broadcast, strict=True)
     ]
 

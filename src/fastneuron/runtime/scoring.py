@@ -30,6 +30,7 @@ class Scorer:
         self.table = output.labels
         if self.table is not None and self.dtype.hasobject:
             self.table = np.arange(len(self.table), dtype=np.min_scalar_type(len(self.table)))
+        self._stored_dtype = self.dtype if self.table is None else self.table.dtype
         # Each is a program or a Python function's node, with the width of its result.
         self.stages: list[tuple[backend.Program | Node, int]] = []
 
@@ -72,10 +73,6 @@ class Scorer:
             return result.item()
         return result if rows.pandas_index is None else self.results(rows.pandas_index, result)
 
-    @property
-    def _stored_dtype(self) -> np.dtype[Any]:
-        return self.dtype if self.table is None else self.table.dtype
-
     def _run(self, piece: Piece, out: Array) -> None:
         try:
             if len(self.stages) == 1 and not isinstance(program := self.stages[0][0], Node):
@@ -116,9 +113,7 @@ def _apply(node: Node, z: Array) -> Array:
     return z
 
 
-def _check_out(
-    out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], inputs: Sequence[Array]
-) -> None:
+def _check_out(out: Any, shape: tuple[int, ...], dtype: Any, inputs: Sequence[Array]) -> None:
     remedy = f"Pass np.empty({shape}, np.{dtype})"
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array, not {type(out).__name__}. {remedy}")

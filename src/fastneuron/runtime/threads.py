@@ -9,10 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 
-COMPILED = all(
-    find_spec(f"{__package__}.{name}")
-    for name in ("pool", "sources", "engine", "shortcut", "learner")
-)
+EXTENSIONS = ("pool", "sources", "engine", "shortcut", "learner")
+COMPILED = all(find_spec(f"{__package__}.{name}") for name in EXTENSIONS)
 
 if COMPILED:
     from . import pool
@@ -54,9 +52,8 @@ def _default() -> int:
         return int(own)
     # This one is shared with other libraries, so a value that we cannot read is not our error.
     shared = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return (
-        min(int(shared), usable_cores()) if shared.isdecimal() and int(shared) else usable_cores()
-    )
+    cores = usable_cores()
+    return min(int(shared), cores) if shared.isdecimal() and int(shared) else cores
 
 
 def set_num_threads(count: int | None) -> None:

@@ -72,9 +72,8 @@ class Writer:
 
     def describe(self, name: str, dtype: np.dtype[Any], width: int | None) -> Any:
         kind = self.onnx.helper.np_dtype_to_tensor_dtype(dtype)
-        return self.onnx.helper.make_tensor_value_info(
-            name, kind, ["rows", width][: 1 + bool(width)]
-        )
+        shape = ["rows", width] if width else ["rows"]
+        return self.onnx.helper.make_tensor_value_info(name, kind, shape)
 
     def publish(self, name: str, output: Output) -> Any:
         if (labels := output.labels) is None:
@@ -88,9 +87,8 @@ class Writer:
                 labels = labels.astype(object)
             places = self.cast(self.write(output.node.then("fill", 0)), np.int64)
             values, dtype = self.add("Gather", labels, places), labels.dtype
-        self.add(
-            "Reshape", values, np.array([-1, output.axis] if output.axis else [-1]), output=name
-        )
+        shape = [-1, output.axis] if output.axis else [-1]
+        self.add("Reshape", values, np.array(shape), output=name)
         return self.describe(name, dtype, output.axis)
 
     def write(self, last: Node) -> str:
@@ -117,12 +115,8 @@ class Writer:
 
     def _spell_out(self, node: Node) -> str:
         # Stand-ins for the operands keep the walk to the spelling's own nodes.
-        operands = [
-            each if each.op == "constant" else input_of(each.width) for each in node.operands
-        ]
-        self.names |= {
-            new: self.names[old] for new, old in zip(operands, node.operands, strict=True)
-        }
+        operands = [old if old.op == "constant" else input_of(old.width) for old in node.operands]
+        self.names.update(zip(operands, [self.names[old] for old in node.operands], strict=True))
         parameters = [] if node.parameter is None else [node.parameter]
         spelt = (spelling(*operands, *parameters) for spelling in OPS[node.op].spellings)
         is_double = self.dtype == np.float64

@@ -25,20 +25,15 @@ class OnnxFile:
         if not isinstance(source, bytes | onnx.ModelProto):
             raise TypeError(f"expected a path, bytes or an ONNX model, not {type(source).__name__}")
         try:
-            self.model = (
-                onnx.load_model_from_string(source) if isinstance(source, bytes) else source
-            )
+            self.model = onnx.ModelProto.FromString(source) if isinstance(source, bytes) else source
         except DecodeError as error:
             raise ValueError("the file is truncated, damaged or not an ONNX model") from error
         graph = self.model.graph
         if not graph.node or not graph.output or not self.model.opset_import:
             raise ValueError("the file is truncated or not an ONNX model: it has no whole graph")
         check_limit(len(graph.node), MAX_NODES, "nodes")
-        check_limit(
-            sum(math.prod(map(abs, each.dims)) for each in graph.initializer),
-            MAX_WEIGHTS,
-            "weights",
-        )
+        weights = sum(math.prod(map(abs, each.dims)) for each in graph.initializer)
+        check_limit(weights, MAX_WEIGHTS, "weights")
 
     def array(self, tensor: Any) -> Array:
         size = math.prod(map(abs, tensor.dims))

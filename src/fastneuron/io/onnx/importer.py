@@ -12,8 +12,7 @@ from ...extras import require
 from ...graph.conventions import Conventions
 from ...graph.folding import simplified
 from ...graph.limits import MAX_WEIGHTS, check_limit
-from ...graph.node import Node, input_of, ordered
-from ...graph.ops import OPS
+from ...graph.node import Node, input_of
 from ...models.model import Model, Names
 from ..files import as_tuples
 from ..importing import Unsupported, as_model
@@ -29,6 +28,7 @@ MOVING = (
 )  # fmt: skip
 # What following a malformed graph raises.
 PARSE_ERRORS = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
+Needed = tuple[Any, Any, Call]  # a node that the outputs depend on, and the function that reads it
 
 
 def from_onnx(
@@ -48,13 +48,10 @@ def from_onnx(
     except Unsupported:
         raise
     except PARSE_ERRORS as error:
-        raise ValueError(f"cannot import the ONNX model: {_describe(error)}") from error
+        cause = error if isinstance(error, ValueError) else f"it is malformed ({error!r})"
+        raise ValueError(f"cannot import the ONNX model: {cause}") from error
     given = {"features": features, "classes": classes}
     return as_model(y, dtype, bare, **naming | {k: v for k, v in given.items() if v is not None})
-
-
-def _describe(error: Exception) -> str:
-    return str(error) if isinstance(error, ValueError) else f"it is malformed ({error!r})"
 
 
 def _read(file: Any, output: str | None) -> tuple[Node, Any, bool, dict[str, Any]]:
@@ -93,18 +90,15 @@ def _read(file: Any, output: str | None) -> tuple[Node, Any, bool, dict[str, Any
     return y, dtype, bare, {"features": features} | found | naming
 
 
-def _needed_calls(file: Any, wanted: list[str]) -> list[tuple[Any, Any, Call]]:
-    """Each node that the outputs depend on, with its function and its attributes."""
+def _needed_calls(file: Any, wanted: list[str]) -> list[Needed]:
     from . import ml, operators, shapes
 
     tables = {
         "": operators.OPERATORS | shapes.OPERATORS | {"LpNormalization": ml.normalizer},
         "ai.onnx.ml": ml.OPERATORS,
     }
-    opsets = {
-        each.domain.replace("ai.onnx", "", each.domain == "ai.onnx"): each.version
-        for each in file.model.opset_import
-    }
+    opsets = {each.domain: each.version for each in file.model.opset_import}
+    opset = opsets.get("", opsets.get("ai.onnx", 1))
     needed, nodes, unknown = set(wanted), [], set()
     for node in reversed(file.model.graph.node):
         if needed.isdisjoint(node.output):
@@ -115,7 +109,7 @@ def _needed_calls(file: Any, wanted: list[str]) -> list[tuple[Any, Any, Call]]:
             unknown.add(f"{node.domain}.{node.op_type}".lstrip("."))
             continue
         attributes = {each.name: file.attribute(each) for each in node.attribute}
-        described = Call(node.op_type, attributes, opsets.get("", 1), len(node.output))
+        described = Call(node.op_type, attributes, opset, len(node.output))
         nodes.append((node, function, described))
     if unknown:
         raise Unsupported(
@@ -156,9 +150,7 @@ def _readings(inputs: list[Any], most: int) -> Iterator[dict[str, Value]]:
         yield values
 
 
-def _follow(
-    calls: list[tuple[Any, Any, Call]], tensors: dict[str, Any], most: int
-) -> np.dtype[Any]:
+def _follow(calls: list[Needed], tensors: dict[str, Any], most: int) -> np.dtype[Any]:
     """Work out every tensor. Returns the dtype that the arithmetic needs."""
     # A few small constants can describe a vast one, and one matrix can be used many times.
     handled, is_double, rounds_input = 0, False, False
@@ -171,7 +163,7 @@ def _follow(
         except Unsupported as refusal:
             where = f"the {node.op_type} node {node.name!r:.60}"
             raise Unsupported(f"cannot import {where}: {refusal}") from None
-        results = results if isinstance(results, tuple) else (results,)
+        results = results if type(results) is tuple else (results,)
         tensors.update(zip(node.output, results, strict=False))
         values = [each for each in operands if isinstance(each, Value)]
         if call.operator not in (*MOVING, "Cast", "CastLike"):
@@ -209,13 +201,6 @@ def _one_model(outputs: dict[str, Any], dtype: np.dtype[Any]) -> tuple[Node, boo
         raise Unsupported("an output does not depend on the input")
     first, *others = outputs.values()
     if others or not isinstance(first, Value):
-        (y, naming), bare = classifier(outputs, dtype), True
-    else:
-        y, naming, bare = simplified(first.node, dtype), {}, not first.row
-    ops = [OPS[node.op] for node in ordered(y)]
-    if unknown := {str(op.onnx) for op in ops if op.define and not op.kernel}:
-        raise Unsupported(
-            f"the ONNX operator {', '.join(sorted(unknown))} is supported only where it spells out "
-            "one of fastneuron's activations"
-        )
-    return y, bare, naming
+        y, naming = classifier(outputs, dtype)
+        return y, True, naming
+    return simplified(first.node, dtype), not first.row, {}

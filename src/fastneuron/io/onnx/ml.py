@@ -36,11 +36,9 @@ def _classes(call: Call) -> Array:
 
 
 def linear_regressor(call: Call, x: Value) -> Value:
-    z = _weighted(call, x)
-    if z.width != call.get("targets", 1):
-        raise Unsupported(
-            f"it has coefficients for {z.width} targets, not {call.get('targets', 1)}"
-        )
+    z, targets = _weighted(call, x), call.get("targets", 1)
+    if z.width != targets:
+        raise Unsupported(f"it has coefficients for {z.width} targets, not {targets}")
     if call.get("post_transform", "NONE") != "NONE":  # runtimes disagree on what it does here
         raise Unsupported(f"post_transform={call.get('post_transform')} is not supported")
     return _table(x, z)

@@ -208,9 +208,8 @@ def matmul(_call: Call, a: Any, b: Any) -> Any:
 
 
 def gemm(call: Call, a: Any, b: Any, c: Any = None) -> Any:
-    a, b = (
-        transpose(call, m) if call.get(flag) else m for m, flag in ((a, "transA"), (b, "transB"))
-    )
+    a = transpose(call, a) if call.get("transA") else a
+    b = transpose(call, b) if call.get("transB") else b
     product = matmul(call, a, b)
     product = product.becomes(product.node * call.get("alpha", 1.0))
     if c is None or not call.get("beta", 1.0):

@@ -21,17 +21,12 @@ def concat(call: Call, *parts: Any) -> Any:
         if not isinstance(part, Value):
             raise Unsupported("joining constants to a row is not supported")
         check_whole_row(part, call.attributes["axis"])
-        if (part.batch, part.transposed, len(part.row)) != (
-            parts[0].batch,
-            parts[0].transposed,
-            len(parts[0].row),
-        ):
-            raise Unsupported("it mixes values of different rows")
+    if len({(part.batch, part.transposed, len(part.row)) for part in parts}) > 1:
+        raise Unsupported("it mixes values of different rows")
     node = concatenate([part.node for part in parts])
     [axis] = row_axes(parts[0], call.attributes["axis"])
-    return parts[0].becomes(
-        node, tuple(node.width if k == axis else 1 for k in range(len(parts[0].row)))
-    )
+    row = tuple(node.width if k == axis else 1 for k in range(len(parts[0].row)))
+    return parts[0].becomes(node, row)
 
 
 def picked(x: Any, axis: int, pick: Callable[[Array, int], Array]) -> Any:
@@ -61,9 +56,8 @@ def slice_(
 ) -> Any:
     starts, ends = call.setting("starts", starts), call.setting("ends", ends)
     axes = call.setting("axes", axes, range(len(starts)))
-    for axis, *span in zip(
-        axes, starts, ends, call.setting("steps", steps, [1] * len(starts)), strict=True
-    ):
+    steps = call.setting("steps", steps, [1] * len(starts))
+    for axis, *span in zip(axes, starts, ends, steps, strict=True):
         whole = range(x.shape[axis])
         span[0] = max(span[0], -len(whole))  # backwards, Python would take nothing from before that
         if whole[slice(*span)] != whole:
@@ -110,15 +104,13 @@ def _new_shape(call: Call, x: Array, given: Any) -> tuple[int, ...]:
         return math.prod(x.shape[:axis]), math.prod(x.shape[axis:])
     if call.operator == "Reshape":
         sizes = [int(size) for size in call.setting("shape", given)]
-        copied = not call.get("allowzero")
-        return x.reshape(
-            [x.shape[k] if n == 0 and copied else n for k, n in enumerate(sizes)]
-        ).shape
+        if not call.get("allowzero"):
+            sizes = [size or x.shape[k] for k, size in enumerate(sizes)]
+        return x.reshape(sizes).shape
     axes = call.setting("axes", given)
     axes = None if axes is None else tuple(np.ravel(axes).tolist())
-    return (
-        np.squeeze(x, axes) if call.operator == "Squeeze" else np.expand_dims(x, axes or ())
-    ).shape
+    moved = np.squeeze(x, axes) if call.operator == "Squeeze" else np.expand_dims(x, axes or ())
+    return moved.shape
 
 
 OPERATORS: dict[str, Callable[..., Any]] = {

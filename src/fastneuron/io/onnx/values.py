@@ -41,16 +41,14 @@ class Value:
         return replace(self, node=node, row=row, transposed=self.transposed and bool(row))
 
 
-@dataclass
-class Label:
+class Label(NamedTuple):
     """A class for each row: the one at the place of the node's largest value."""
 
     scores: Node
     classes: Array
 
 
-@dataclass
-class Zipped:
+class Zipped(NamedTuple):
     """ZipMap's result: scores, each with the name of its class."""
 
     scores: Node
