@@ -167,10 +167,8 @@ def finite(values: Array, dtype: np.dtype[Any], what: str) -> Array:
 
 def is_masked(values: object) -> bool:
     """Whether this is a masked array with a mask. Importing numpy.ma to ask would be slow."""
-    masked = sys.modules.get("numpy.ma")
-    return bool(
-        masked and isinstance(values, masked.MaskedArray) and values.mask is not masked.nomask
-    )
+    ma = sys.modules.get("numpy.ma")
+    return bool(ma and isinstance(values, ma.MaskedArray) and values.mask is not ma.nomask)
 
 
 def parameter_array(values: Any, what: str) -> Array:

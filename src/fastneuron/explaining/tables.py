@@ -1,7 +1,6 @@
 """An explanation's numbers as tables of text, for a terminal or a notebook."""
 
 import html
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,31 +68,7 @@ def largest(values: Array, most: int) -> Array:
     return np.argsort(-np.where(np.isnan(values), np.inf, np.abs(values)), kind="stable")[:most]
 
 
-def of_trace(
-    names: tuple[Any, ...],
-    values: Array,
-    scaling: Scaling | None,
-    steps: Sequence[Trace],
-    decision: Any,
-    top: int | None,
-) -> list[Table]:
-    layers = [step for step in steps if isinstance(step, LayerTrace)]
-    most = top or (ALONE if len(layers) == 1 == len(layers[0].z) else IN_A_NETWORK)
-    first = next((layer for layer in layers if layer.input_names is names), None)
-    tables, place = [_scaling(names, values, scaling, first, most)] if scaling else [], 0
-    for step in steps:
-        if isinstance(step, OpTrace):
-            tables.append(_op(step, most))
-            continue
-        place += 1
-        title = f"Layer {place} of {len(layers)}: " * (len(layers) > 1) + label(step.activation)
-        tables.append(_neuron(title, step, most) if len(step.z) == 1 else _layer(title, step, top))
-    if decision is not None:
-        tables.append(Table(f"Decision: {label(decision)}", [], []))
-    return tables
-
-
-def _op(step: OpTrace, most: int) -> Table:
+def of_op(step: OpTrace, most: int) -> Table:
     shown = largest(step.y, most)
     rows = [[label(step.output_names[k]), number(step.y[k])] for k in shown]
     rows += [[f"{len(step.y) - len(shown)} more"]] * (len(shown) < len(step.y))
@@ -101,7 +76,7 @@ def _op(step: OpTrace, most: int) -> Table:
     return Table(title, ["name", "value"], rows)
 
 
-def _scaling(
+def of_scaling(
     names: tuple[Any, ...], values: Array, scaling: Scaling, first: LayerTrace | None, most: int
 ) -> Table:
     used = [name for name in ("fill", "low", "high", "mean", "scale") if name in scaling.in_use()]
@@ -123,14 +98,14 @@ def _terms(layer: LayerTrace, neuron: int, most: int, digits: int) -> list[list[
     return rows + [[f"{len(rest)} more", "", "", number(sum(rest), digits)]] * bool(rest)
 
 
-def _neuron(title: str, layer: LayerTrace, most: int) -> Table:
+def of_neuron(title: str, layer: LayerTrace, most: int) -> Table:
     output = f"{label(layer.output_names[0])} = {label(layer.activation)}(z)"
     totals = {"bias": layer.bias, "z": layer.z, output: layer.y}
     rows = [[name, "", "", number(value[0])] for name, value in totals.items()]
     return Table(title, ["input", "value", "weight", "product"], _terms(layer, 0, most, 6) + rows)
 
 
-def _layer(title: str, layer: LayerTrace, top: int | None) -> Table:
+def of_layer(title: str, layer: LayerTrace, top: int | None) -> Table:
     small = layer.weights.size <= SMALL_LAYER
     neurons = top or (SMALL_LAYER if small else NEURONS)
     terms = top or (SMALL_LAYER if small else TERMS)

@@ -19,7 +19,7 @@ from ..models.model import Model, checked_model
 from ..runtime import backend
 from ..runtime.scoring import Scorer
 from . import tables
-from .tables import LayerTrace, OpTrace, Trace, number
+from .tables import ALONE, IN_A_NETWORK, LayerTrace, OpTrace, Trace, label, number
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,10 +39,24 @@ class Explanation:
     def layers(self) -> tuple[LayerTrace, ...]:
         return tuple(step for step in self.steps if isinstance(step, LayerTrace))
 
-    def _tables(self) -> list[tables.Table]:
-        return tables.of_trace(
-            self.names, self.values, self.scaling, self.steps, self.decision, self.top
-        )
+    def _tables(self) -> Iterator[tables.Table]:
+        layers, places = self.layers, count(1)
+        most = self.top or (ALONE if len(layers) == 1 == len(layers[0].z) else IN_A_NETWORK)
+        if self.scaling:
+            first = next((layer for layer in layers if layer.input_names is self.names), None)
+            yield tables.of_scaling(self.names, self.values, self.scaling, first, most)
+        for step in self.steps:
+            if isinstance(step, OpTrace):
+                yield tables.of_op(step, most)
+                continue
+            title = f"Layer {next(places)} of {len(layers)}: " * (len(layers) > 1)
+            title += label(step.activation)
+            if len(step.z) == 1:
+                yield tables.of_neuron(title, step, most)
+            else:
+                yield tables.of_layer(title, step, self.top)
+        if self.decision is not None:
+            yield tables.Table(f"Decision: {label(self.decision)}", [], [])
 
     def __repr__(self) -> str:
         return "\n\n".join(map(tables.as_text, self._tables()))

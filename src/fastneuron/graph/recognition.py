@@ -51,7 +51,7 @@ class Expander:
         """The last of the nodes, which lead from z to it."""
         found: dict[Node, Polynomial] = {z: {(0,): 1.0}}
         for node in nodes:
-            operands = [found.get(each) or _constant(each) for each in node.operands]
+            operands = [found.get(each) or {(): each.parameter} for each in node.operands]
             found[node] = self._apply(node, operands)
             if not 0 < len(found[node]) <= MAX_TERMS:
                 found[node] = self.factor(node.op, node, [])
@@ -75,10 +75,6 @@ class Expander:
         times = actual[max(known)] / known[max(known)]
         times = 1.0 if self.close(times, 1.0) else times
         return times if self.same(actual, {key: known[key] * times for key in known}) else None
-
-
-def _constant(node: Node) -> Polynomial:
-    return {(): node.parameter}
 
 
 def _collected(terms: list[tuple[tuple[int, ...], Any]]) -> Polynomial:

@@ -107,10 +107,7 @@ GELU_TANH = (
     lambda z: z * gelu_tanh_argument(z).then("sigmoid"),
     lambda z: z * ((gelu_tanh_argument(z) / 2).then("tanh") + 1) * 0.5,
 )
-MODIFIED_HUBER = (
-    lambda z: clipped(z * 0.5 + 0.5, 0, 1),
-    lambda z: (clipped(z, -1, 1) + 1) / 2,
-)
+MODIFIED_HUBER = (lambda z: clipped(z * 0.5 + 0.5, 0, 1), lambda z: (clipped(z, -1, 1) + 1) / 2)
 LOG_SIGMOID = (lambda z: -(-z).then("softplus"), lambda z: z.then("sigmoid").then("log"))
 SOFTMAX = (lambda z: normalised(below_top(z).then("exp")), lambda z: normalised(z.then("exp")))
 LOG_SOFTMAX = (

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import Array, real_array
+from ..checks import real_array
 from ..graph.graph import Inputs
 from .arrays import check_width, converted, readable
 from .rows import Rows, Sparse
@@ -20,11 +20,8 @@ def _compressed(x: Any, count: int, width: int) -> Sparse:
             f"and {indices.size} of {indices.dtype}. Rebuild the matrix"
         )
     dtype = np.int32 if indices.dtype == starts.dtype == np.int32 else np.int64
-    return Sparse(_flat(starts, dtype), _flat(indices, dtype), x.data, width)
-
-
-def _flat(values: Array, dtype: type) -> Array:
-    return values if values.dtype == dtype and values.flags.carray else np.array(values, dtype)
+    starts, indices = (np.require(each, dtype, ["C", "A"]) for each in (starts, indices))
+    return Sparse(starts, indices, x.data, width)
 
 
 def _check_before_converting(x: Any) -> None:

@@ -39,9 +39,6 @@ class Archive:
         if sum(member.file_size for member in self.zip.infolist()) > size:
             raise ValueError("it declares more data than it holds")
 
-    def header(self) -> bytes:
-        return self.array(HEADER, np.uint8).tobytes()
-
     def array(self, name: str, *dtypes: Any) -> Array:
         content = self.zip.read(f"{name}.npy")
         start = io.BytesIO(content)

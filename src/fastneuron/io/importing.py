@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from ..graph.folding import simplified
 from ..graph.graph import Graph, Inputs, Output
 from ..graph.limits import check_graph
 from ..graph.node import Node, ordered
@@ -16,13 +15,8 @@ class Unsupported(ValueError):
     """The source does something that no fastneuron model does."""
 
 
-def imported(y: Node, dtype: Any, bare: bool = False, **naming: Any) -> Model:
-    """With `bare`, a single output has no axis of its own."""
-    return as_model(simplified(y, np.dtype(dtype)), dtype, bare, **naming)
-
-
 def as_model(y: Node, dtype: Any, bare: bool, **naming: Any) -> Model:
-    """The same, for nodes that are already simplified."""
+    """Of simplified nodes. With `bare`, a single output has no axis of its own."""
     check_graph(y)
     width = next(node.width for node in ordered(y) if node.op == "input")
     output = Output(y, keeps_axis=not bare or y.width > 1)

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from ..checks import DOUBLE
+from ..graph.folding import simplified
 from ..graph.node import input_of
 from ..models.model import Model
 from . import probe
-from .importing import Unsupported, imported
+from .importing import Unsupported, as_model
 
 MODELS = dict.fromkeys(("OLS", "WLS", "GLS", "RLM", "QuantReg"), "identity") | {
     "Logit": "sigmoid", "MNLogit": "softmax", "Poisson": "exp", "NegativeBinomial": "exp",
@@ -41,9 +43,9 @@ def from_statsmodels(results: Any) -> Model:
         level = 1.0 if source.exog is None else source.exog[0, constant]
         bias, weights = weights[:, constant] * level, np.delete(weights, constant, axis=1)
         del names[constant]
-    y = input_of(len(names)).dense(weights, bias).then(activation)
+    y = simplified(input_of(len(names)).dense(weights, bias).then(activation), DOUBLE)
     classes = _classes(source) if activation == "softmax" else _two_classes(source)
-    model = imported(y, np.float64, True, features=_features(source, names), classes=classes)
+    model = as_model(y, DOUBLE, True, features=_features(source, names), classes=classes)
 
     def predict(rows: Any) -> Any:
         full = rows if constant is None else np.insert(rows, constant, level, axis=1)

@@ -18,7 +18,7 @@ from ..graph.ops import OPS
 from ..graph.scaling import NEUTRAL
 from ..models.layers import Network, model_of
 from ..models.model import FORGOTTEN, Model
-from .archive import Archive, Refusal, write_archive
+from .archive import HEADER, Archive, Refusal, write_archive
 from .files import PathLike, as_tuples, graph_without_code
 from .migration import from_version_1
 
@@ -92,7 +92,7 @@ def load(path: PathLike | BinaryIO) -> Model:
 
 
 def _read_model(archive: Archive) -> Model:
-    header = json.loads(archive.header())
+    header = json.loads(archive.array(HEADER, np.uint8).tobytes())
     if type(header["version"]) is not int or header["version"] < 1:
         raise ValueError(f"its version is {header['version']!r:.20}")
     if header["version"] > VERSION:

@@ -9,11 +9,12 @@ import numpy as np
 
 from ..checks import Array, real_array
 from ..graph.conventions import Conventions
+from ..graph.folding import simplified
 from ..graph.node import Node, input_of
 from ..graph.spellings import softplus_up_to
 from ..models.model import Model, Names
 from . import probe
-from .importing import Unsupported, imported
+from .importing import Unsupported, as_model
 
 ACTIVATIONS = {
     "Identity": "identity", "ReLU": "relu", "Sigmoid": "sigmoid", "Tanh": "tanh", "SiLU": "silu",
@@ -44,8 +45,8 @@ def from_torch(module: Any, *, features: Names = None, classes: Names = None) ->
     wide = linears[0].weight.dtype == torch.float64
     conventions = Conventions(max_ndim=2) if any(starmap(_uses_axis_1, leaves)) else None
     naming = {"features": features, "classes": classes, "conventions": conventions}
-    model = imported(x, np.float64 if wide else np.float32, flat, **naming)
-    kind = torch.float64 if wide else torch.float32
+    dtype, kind = np.dtype("f8" if wide else "f4"), torch.float64 if wide else torch.float32
+    model = as_model(simplified(x, dtype), dtype, flat, **naming)
     if any(each.dtype != kind or each.device.type != "cpu" for each in module.parameters()):
         module = copy.deepcopy(module).to("cpu", kind)
     with torch.no_grad():

@@ -19,13 +19,6 @@ cdef enum:
     INPUT_SLOT = 0
 
 
-cdef struct Run:
-    const void* values
-    void* results
-    Py_ssize_t count
-    double alpha
-
-
 cdef struct Lines:
     # An operand's part in each of a tile's rows, or in each of its columns.
     const void* values
@@ -40,7 +33,7 @@ cdef struct Broadcast:
     int lookahead  # the bytes by which to prefetch the first operand
 
 
-ctypedef void (*RunLoop)(const Run* run) noexcept nogil
+ctypedef void (*RunLoop)(const void* z, void* y, Py_ssize_t count, double alpha) noexcept nogil
 ctypedef void (*BroadcastLoop)(const Broadcast* lines) noexcept nogil
 
 

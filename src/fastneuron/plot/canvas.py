@@ -19,9 +19,12 @@ def axes(ax: Any, size: tuple[float, float] | None = None) -> Any:
     return matplotlib("pyplot").subplots(figsize=size, layout="constrained")[1]
 
 
-def name_axes(ax: Any, x: Any, y: Any) -> None:
+def finished(ax: Any, x: Any, y: Any, grid: bool = True) -> Any:
     ax.set_xlabel(label(x), **PLAIN)
     ax.set_ylabel(label(y), **PLAIN)
+    if grid:
+        ax.grid(alpha=0.3)
+    return ax
 
 
 def legend(ax: Any, handles: Sequence[Any], names: Sequence[Any]) -> None:

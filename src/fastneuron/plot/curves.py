@@ -16,7 +16,7 @@ from ..inputs.rows import dense
 from ..models.activations import Activation
 from ..models.layers import Neuron
 from ..models.model import Model, checked_model
-from .canvas import axes, legend, matplotlib, name_axes
+from .canvas import axes, finished, legend, matplotlib
 
 POINTS = 401
 MAX_CURVES = 20
@@ -35,9 +35,7 @@ def activations(
     curves = [Neuron(1.0, 0.0, each)(z) for each in chosen]
     ax = axes(ax)
     legend(ax, [ax.plot(z, y)[0] for y in curves], [activation_name(each) for each in chosen])
-    ax.grid(alpha=0.3)
-    name_axes(ax, "z", "y")
-    return ax
+    return finished(ax, "z", "y")
 
 
 def response(
@@ -58,9 +56,7 @@ def response(
         legend(ax, lines, [output_names(model)[k] for k in shown])
     if at is not None:
         ax.plot([row[place]] * len(shown), np.ravel(trace.y)[shown], "ko", markersize=4)
-    ax.grid(alpha=0.3)
-    name_axes(ax, trace.names[place], "y")
-    return ax
+    return finished(ax, trace.names[place], "y")
 
 
 def regions(
@@ -106,8 +102,7 @@ def regions(
     else:
         _draw_classes(ax, model.graph.labels.tolist(), np.array(grid), image, points, y)
     names = explain(model, row).names
-    name_axes(ax, names[places[0]], names[places[1]])
-    return ax
+    return finished(ax, names[places[0]], names[places[1]], grid=False)
 
 
 def losses(fit: Any, *, ax: Any = None) -> Any:
@@ -122,9 +117,7 @@ def losses(fit: Any, *, ax: Any = None) -> Any:
     if curves and 0 < 30 * fit.losses.min() < fit.losses.max():
         ax.set_yscale("log")
     ax.xaxis.get_major_locator().set_params(integer=True)
-    ax.grid(alpha=0.3)
-    name_axes(ax, "pass over the data", "loss")
-    return ax
+    return finished(ax, "pass over the data", "loss")
 
 
 def _draw_classes(

@@ -183,13 +183,13 @@ cdef class Program:
     cdef int score_span(self, Job* job, double duration) except -1:
         cdef Py_ssize_t rows = job.stop - job.start, size
         cdef double shortest = SHORTEST_SHARED if rows > 1 else SHORTEST_SHARED_ROW
-        cdef bint shared = duration >= shortest and pool.thread_limit() > 1
+        cdef bint shared = duration >= shortest and pool.get_limit() > 1
         cdef bint by_layers = False, has_room = True
         cdef Team team = Team(pool.share, 1)
         cdef char stack[STACK_SCRATCH]
         cdef char* memory = NULL
         if shared:
-            team.threads = min(pool.thread_limit(), pool.threads_worth(duration))
+            team.threads = min(pool.get_limit(), pool.threads_worth(duration))
             by_layers = splits_layers(self.splittable, rows, team.threads)
             team.threads = pool.reserve(
                 duration, team.threads if by_layers else row_threads(rows, team.threads))

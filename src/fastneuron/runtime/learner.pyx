@@ -91,7 +91,7 @@ cdef class Learner:
         """Add the spans of rows into the rows of `totals`, which threads do not share."""
         self.take(examples)
         cdef Py_ssize_t parts = min(len(totals), len(spans))
-        cdef Py_ssize_t room = min(parts, pool.thread_limit())
+        cdef Py_ssize_t room = min(parts, pool.get_limit())
         cdef int threads
         if len(self.scratch) < room * self.scratch_stride:
             self.scratch = aligned_zeros((room * self.scratch_stride,), np.dtype(np.uint8))

@@ -1,7 +1,7 @@
 from ..kernels.program cimport Task
 
 
-cdef int thread_limit() noexcept
+cpdef int get_limit() noexcept
 cdef int threads_worth(double duration) noexcept nogil
 cdef int reserve(double duration, int wanted) noexcept
 cdef bint provide_scratch(Py_ssize_t size, int count) noexcept

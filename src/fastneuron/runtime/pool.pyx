@@ -100,11 +100,7 @@ cdef public void fastneuron_set_num_threads(int count) noexcept nogil:
     limit = max(1, min(count, MAX_WORKERS))
 
 
-cdef int thread_limit() noexcept:
-    return limit
-
-
-def get_limit():
+cpdef int get_limit() noexcept:
     return limit
 
 

@@ -14,13 +14,11 @@ cdef inline vec evaluate(int count, void* formula, vec a, vec b, vec c) noexcept
     return (<Formula2>formula)(a, b) if count == 2 else (<Formula3>formula)(a, b, c)
 
 
-cdef inline void map_run(int arguments, void* formula, const Run* run) noexcept nogil:
+cdef inline void map_run(int arguments, void* formula, const real* z, real* y, Py_ssize_t count,
+                         vec alpha) noexcept nogil:
     # The formula takes a value, or a value and alpha.
-    cdef const real* z = <const real*>run.values
-    cdef real* y = <real*>run.results
-    cdef vec alpha = vset(run.alpha)
     cdef vec several[TOGETHER]
-    cdef Py_ssize_t i = 0, count = run.count
+    cdef Py_ssize_t i = 0
     cdef int v
     while i + TOGETHER * LANES <= count:
         for v in range(TOGETHER):
@@ -66,9 +64,3 @@ cdef inline void map_lines(int operands, void* formula, const Broadcast* given) 
             for k in range(operands):
                 values[k] = vload_part(line[k], rest)
             vstore(y + whole * LANES, evaluate(operands, formula, values[0], values[1], values[2]))
-
-
-cdef inline void activate(RunLoop loop, const real* z, real* y, Py_ssize_t count,
-                          double alpha) noexcept nogil:
-    cdef Run run = Run(z, y, count, alpha)
-    loop(&run)

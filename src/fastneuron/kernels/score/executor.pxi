@@ -41,7 +41,7 @@ cdef inline const real* run_row(const Step* step, const Step* end, const real* x
     while step < end:
         a, y = row_operand(step, 0, x, slots, slot_size), slots + step.result * slot_size
         if step.routine == ACTIVATION:
-            activate(<RunLoop>step.loop, y, y, round_up(step.inputs, LANES), step.alpha)
+            (<RunLoop>step.loop)(y, y, round_up(step.inputs, LANES), step.alpha)
         elif step.routine == DOT:
             dot_row(step, a, NULL, y)
         elif step.routine == CHAIN and not is_shared(step, team):
@@ -116,7 +116,7 @@ cdef inline void run_dense(const Plan* plan, Scratch* scratch, const Step* step,
 cdef inline void apply_in_place(const Step* step, Tile* tile) noexcept nogil:
     cdef Py_ssize_t row
     if step.routine == ACTIVATION:
-        activate(<RunLoop>step.loop, tile.data, tile.data, extent(tile), step.alpha)
+        (<RunLoop>step.loop)(tile.data, tile.data, extent(tile), step.alpha)
     elif tile.by_columns:
         combine_columns(step.routine, tile)
     else:
@@ -137,7 +137,7 @@ cdef void apply_and_fetch(Scratch* scratch, const Step* step, const Tile* tile) 
         fetch_ahead(&scratch.results, result_bytes)
         part.data, part.rows = tile.data + i * run, min(run, total - i * run)
         if elementwise:
-            activate(<RunLoop>step.loop, part.data, part.data, part.rows, step.alpha)
+            (<RunLoop>step.loop)(part.data, part.data, part.rows, step.alpha)
         else:
             combine_columns(step.routine, &part)
 

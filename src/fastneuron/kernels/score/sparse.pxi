@@ -141,5 +141,5 @@ cdef bint sum_sparse(const Source* source, const Step* step, Py_ssize_t start,
                    vset(bias[0]) if y.by_columns else vload(bias + j * LANES))
     sound = add_sparse(source, start, step.inputs, y)
     if step.relu:
-        activate(relu_loop, y.data, y.data, extent(y), 0)
+        relu_loop(y.data, y.data, extent(y), 0)
     return sound

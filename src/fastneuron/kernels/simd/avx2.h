@@ -8,6 +8,9 @@
 
 typedef BY_PRECISION(__m256, __m256d) vec;
 typedef vec mask;
+#define WIDEN(kind, p) BY_PRECISION(_mm256_cvtepi32_ps(_mm256_cvt##kind##_epi32(_mm_loadl_epi64(p))), _mm256_cvtepi32_pd(_mm_cvt##kind##_epi32(_mm_cvtsi32_si128(four_bytes(p)))))
+OP int four_bytes(const void *p) { int word; return memcpy(&word, p, 4), word; }
+#include "x86.h"
 
 static const BY_PRECISION(int32_t, int64_t) LANE_FLAGS[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
 OP __m256i first_lanes(ptrdiff_t n) { return _mm256_loadu_si256((const __m256i *)(LANE_FLAGS + 8 - n)); }
@@ -17,35 +20,18 @@ OP __m256i as_bits(vec a) { return _mm256_castps_si256(as_floats(a)); }
 OP vec power_of_two(vec n, vec less) { return V(castsi256)(I(slli)(as_bits(V(add)(n, V(sub)(V(set1)(WHOLE + EXPONENT_BIAS), less))), MANTISSA_BITS)); }
 #define PICK_FLOATS(a, b, i) from_floats(_mm256_shuffle_ps(as_floats(a), as_floats(b), i))
 
-OP vec vset(real a) { return V(set1)(a); }
-OP vec vload(const real *p) { return V(loadu)(p); }
 OP vec vload_part(const real *p, ptrdiff_t n) { return V(maskload)(p, first_lanes(n)); }
 OP vec vload_quads(const real *p, ptrdiff_t stride) { return from_floats(_mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps((const float *)p)), _mm_loadu_ps((const float *)(p + stride)), 1)); }
 OP vec vspread(const real *p, int quads) { return quads == 1 ? from_floats(_mm256_broadcast_ps((const __m128 *)p)) : vload(p); }
 OP vec vspread_part(const real *p, int quads, ptrdiff_t n) { vec a = vload_part(p, n); return quads == 1 ? V(permute2f128)(a, a, 0) : a; }
 OP vec vgather(const real *p, const int32_t *places, ptrdiff_t n) { return V(mask_i32gather)(vset(0), p, BY_PRECISION(_mm256_loadu_si256, _mm_loadu_si128)((const void *)places), V(castsi256)(first_lanes(n)), sizeof(real)); }
 OP vec vload_half(const uint16_t *p) { return BY_PRECISION(_mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)p)), _mm256_cvtps_pd(_mm_cvtph_ps(_mm_loadl_epi64((const __m128i *)p)))); }
-#define WIDEN(kind, p) BY_PRECISION(_mm256_cvtepi32_ps(_mm256_cvt##kind##_epi32(_mm_loadl_epi64(p))), _mm256_cvtepi32_pd(_mm_cvt##kind##_epi32(_mm_cvtsi32_si128(four_bytes(p)))))
-OP int four_bytes(const void *p) { int word; return memcpy(&word, p, 4), word; }
-OP vec vload_bytes(const void *p, int is_signed) { return is_signed ? WIDEN(epi8, p) : WIDEN(epu8, p); }
 OP vec vload_other(const void *p) { return BY_PRECISION(_mm256_set_m128(_mm256_cvtpd_ps(_mm256_loadu_pd((const double *)p + 4)), _mm256_cvtpd_ps(_mm256_loadu_pd(p))), _mm256_cvtps_pd(_mm_loadu_ps(p))); }
-OP void vstore(real *p, vec a) { V(storeu)(p, a); }
 OP void vstore_part(real *p, vec a, ptrdiff_t n) { V(maskstore)(p, first_lanes(n), a); }
 OP void vstore_quads(real *p, ptrdiff_t stride, vec a) { _mm_storeu_ps((float *)p, _mm256_castps256_ps128(as_floats(a))), _mm_storeu_ps((float *)(p + stride), _mm256_extractf128_ps(as_floats(a), 1)); }
 OP real vfirst(vec a) { return BY_PRECISION(_mm256_cvtss_f32, _mm256_cvtsd_f64)(a); }
 
-OP vec vadd(vec a, vec b) { return V(add)(a, b); }
-OP vec vsub(vec a, vec b) { return V(sub)(a, b); }
-OP vec vmul(vec a, vec b) { return V(mul)(a, b); }
-OP vec vsqrt(vec a) { return V(sqrt)(a); }
-OP vec vdiv(vec a, vec b) { return V(div)(a, b); }
-OP vec vfma(vec a, vec b, vec c) { return V(fmadd)(a, b, c); }
-OP vec vfms_exact(vec a, vec b, vec c) { return V(fmsub)(a, b, c); }
-OP real scalar_fma(real a, real b, real c) { return real_fma(a, b, c); }
-OP vec vmin(vec a, vec b) { return V(min)(a, b); }
-OP vec vmax(vec a, vec b) { return V(max)(a, b); }
 OP vec vabs(vec a) { return V(andnot)(vset(-0.0), a); }
-OP vec vwith_sign(vec a, vec b) { return V(or)(a, V(and)(b, vset(-0.0))); }
 OP vec vscale(vec a, vec n, vec last) { return vmul(vmul(a, power_of_two(n, last)), power_of_two(last, vset(0))); }
 OP vec vexponent(vec a) { return vsub(V(or)(V(castsi256)(I(srli)(as_bits(a), MANTISSA_BITS)), vset(WHOLE)), vset(WHOLE + EXPONENT_BIAS)); }
 

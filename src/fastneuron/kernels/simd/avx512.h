@@ -7,6 +7,8 @@
 
 typedef BY_PRECISION(__m512, __m512d) vec;
 typedef BY_PRECISION(__mmask16, __mmask8) mask;
+#define WIDEN(kind, p) BY_PRECISION(_mm512_cvtepi32_ps(_mm512_cvt##kind##_epi32(_mm_loadu_si128(p))), _mm512_cvtepi64_pd(_mm512_cvt##kind##_epi64(_mm_loadl_epi64(p))))
+#include "x86.h"
 
 OP mask first_lanes(ptrdiff_t n) { return (mask)((1u << n) - 1); }
 OP __m512 as_floats(vec a) { return BY_PRECISION(a, _mm512_castpd_ps(a)); }
@@ -17,8 +19,6 @@ OP vec from_floats(__m512 a) { return BY_PRECISION(a, _mm512_castps_pd(a)); }
 #define PICK_QUADS(a, b, i) from_floats(_mm512_shuffle_f32x4(as_floats(a), as_floats(b), i))
 #define PICK_FLOATS(a, b, i) from_floats(_mm512_shuffle_ps(as_floats(a), as_floats(b), i))
 
-OP vec vset(real a) { return V(set1)(a); }
-OP vec vload(const real *p) { return V(loadu)(p); }
 OP vec vload_part(const real *p, ptrdiff_t n) { return V(maskz_loadu)(first_lanes(n), p); }
 OP vec vload_quads(const real *p, ptrdiff_t stride) { return from_floats(_mm512_insertf32x4(_mm512_insertf32x4(_mm512_insertf32x4(_mm512_castps128_ps512(QUAD_AT(p)), QUAD_AT(p + stride), 1), QUAD_AT(p + 2 * stride), 2), QUAD_AT(p + 3 * stride), 3)); }
 OP vec vgather(const real *p, const int32_t *places, ptrdiff_t n) { return V(mask_i32gather)(vset(0), first_lanes(n), BY_PRECISION(_mm512_loadu_si512, _mm256_loadu_si256)((const void *)places), p, sizeof(real)); }
@@ -26,26 +26,12 @@ OP vec vload_halves(const real *p, ptrdiff_t stride) { return from_floats(_mm512
 OP vec vspread(const real *p, int quads) { return from_floats(quads == 1 ? _mm512_broadcast_f32x4(QUAD_AT(p)) : _mm512_broadcast_f32x8(HALF_AT(p))); }
 OP vec vspread_part(const real *p, int quads, ptrdiff_t n) { return from_floats(quads == 1 ? _mm512_broadcast_f32x4(_mm_maskz_loadu_ps(first_lanes(n * (4 / QUAD)), p)) : _mm512_broadcast_f32x8(_mm256_maskz_loadu_ps(first_lanes(n * (4 / QUAD)), p))); }
 OP vec vload_half(const uint16_t *p) { return BY_PRECISION(_mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)p)), _mm512_cvtps_pd(_mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)p)))); }
-#define WIDEN(kind, p) BY_PRECISION(_mm512_cvtepi32_ps(_mm512_cvt##kind##_epi32(_mm_loadu_si128(p))), _mm512_cvtepi64_pd(_mm512_cvt##kind##_epi64(_mm_loadl_epi64(p))))
-OP vec vload_bytes(const void *p, int is_signed) { return is_signed ? WIDEN(epi8, p) : WIDEN(epu8, p); }
 OP vec vload_other(const void *p) { return BY_PRECISION(_mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(_mm512_loadu_pd(p))), _mm512_cvtpd_ps(_mm512_loadu_pd((const double *)p + 8)), 1), _mm512_cvtps_pd(_mm256_loadu_ps(p))); }
-OP void vstore(real *p, vec a) { V(storeu)(p, a); }
 OP void vstore_part(real *p, vec a, ptrdiff_t n) { V(mask_storeu)(p, first_lanes(n), a); }
 OP void vstore_quads(real *p, ptrdiff_t stride, vec a) { PUT_QUAD(p, a, 0), PUT_QUAD(p + stride, a, 1), PUT_QUAD(p + 2 * stride, a, 2), PUT_QUAD(p + 3 * stride, a, 3); }
 OP real vfirst(vec a) { return BY_PRECISION(_mm512_cvtss_f32, _mm512_cvtsd_f64)(a); }
 
-OP vec vadd(vec a, vec b) { return V(add)(a, b); }
-OP vec vsub(vec a, vec b) { return V(sub)(a, b); }
-OP vec vmul(vec a, vec b) { return V(mul)(a, b); }
-OP vec vsqrt(vec a) { return V(sqrt)(a); }
-OP vec vdiv(vec a, vec b) { return V(div)(a, b); }
-OP vec vfma(vec a, vec b, vec c) { return V(fmadd)(a, b, c); }
-OP vec vfms_exact(vec a, vec b, vec c) { return V(fmsub)(a, b, c); }
-OP real scalar_fma(real a, real b, real c) { return real_fma(a, b, c); }
-OP vec vmin(vec a, vec b) { return V(min)(a, b); }
-OP vec vmax(vec a, vec b) { return V(max)(a, b); }
 OP vec vabs(vec a) { return V(abs)(a); }
-OP vec vwith_sign(vec a, vec b) { return V(or)(a, V(and)(b, vset(-0.0))); }
 OP vec vscale(vec a, vec n, vec last) { return (void)last, V(scalef)(a, n); }
 OP vec vexponent(vec a) { return V(getexp)(a); }
 

@@ -136,7 +136,7 @@ cdef Tile forward(const TrainingJob* job, Workspace* space) noexcept nogil:
         layer.strips, z.data = space.strips[i], space.sums[i + 1]
         dense(&layer, space.inputs + i, NULL, &z, &space.prefetcher)
         if job.activation:
-            activate(job.activation, z.data, space.inputs[i + 1].data, extent(&z), job.alpha)
+            job.activation(z.data, space.inputs[i + 1].data, extent(&z), job.alpha)
     z = column_tile(space.scores, space.inputs[last].rows, job.layers[last].outputs)
     dense(job.layers + last, space.inputs + last, NULL, &z, &space.prefetcher)
     return z

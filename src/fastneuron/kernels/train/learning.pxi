@@ -32,9 +32,9 @@ cdef void scale_by_hessian(const TrainingJob* job, Workspace* space) noexcept no
     if job.link == SOFTMAX_LINK:
         combine_columns(SOFTMAX, &y)
     elif job.link == EXP_LINK:
-        activate(exp_loop, y.data, y.data, extent(&y), 0)
+        exp_loop(y.data, y.data, extent(&y), 0)
     else:
-        activate(sigmoid_loop, y.data, y.data, extent(&y), 0)
+        sigmoid_loop(y.data, y.data, extent(&y), 0)
     for i in range(y.rows):
         first, second = y.data[job.pair[0] * y.stride + i], y.data[job.pair[1] * y.stride + i]
         if job.link != EXP_LINK:
