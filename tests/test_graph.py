@@ -119,6 +119,21 @@ def test_no_step_overwrites_a_value_that_is_still_needed(rng):
             assert max(step.result, step.spare) < schedule.slots
 
 
+@pytest.mark.parametrize("hidden", [5, 9, 30, 100, 200])
+def test_a_shallow_layer_into_a_neuron_has_the_bits_of_one_row(compiled, dtype, rng, hidden):
+    for inputs in range(1, 5):
+        x = input_of(inputs)
+        h = x.dense(rng.normal(size=(hidden, inputs)), 0.1).then("relu")
+        y = h.dense(rng.normal(size=(1, hidden)))
+        rows = rng.normal(size=(211, inputs)).astype(dtype)
+        # In the last two, the layer's values or its input are needed again.
+        for output in (y, y + h.then("sum"), y + x.then("sum")):
+            model = model_of(output, dtype)
+            expected = np.array([model(row) for row in rows])
+            assert_same_bits(model(rows), expected)
+            assert_same_bits(model(np.asfortranarray(rows)), expected)
+
+
 def test_a_chain_needs_two_slots(rng):
     assert scheduled(network(rng, (5, 9, 30, 4, 7, 3), np.float32, "tanh").graph.y).slots == 2
 

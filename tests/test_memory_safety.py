@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import sys
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -62,6 +63,18 @@ def test_arrays(compiled, rng, dtype, kind):
                 assert (model(forms[0][-1]) == expected[-1]).all()
             layer = candidates[1].layers[0]
             assert_same_bits(fn.contributions(layer, forms[0]), fn.contributions(layer, x))
+
+
+@pytest.mark.parametrize("last", ["identity", "relu", "tanh"])
+def test_every_tiny_layer(compiled, rng, dtype, last):
+    # Each row count puts the start of `out` at another place in a cache line.
+    for sizes in product(range(1, 10), repeat=2):
+        model, x = network(rng, sizes, dtype, last=last), rng.normal(size=(2500, sizes[0]))
+        x = x.astype(dtype)
+        expected = model(np.asfortranarray(x))
+        for rows, at_end in product([*range(15, 19), *range(31, 48), 101, 2500], (True, False)):
+            out = fenced(expected[:rows] * 0, at_end)
+            assert_same_bits(model(fenced(x[:rows], at_end), out=out), expected[:rows])
 
 
 @pytest.mark.parametrize("kind", ["f4", "f8", "u1", "?"])

@@ -47,6 +47,7 @@ cdef struct Operand:
 cdef struct Step:
     Routine routine
     bint relu  # fused into a CHAIN
+    bint frees  # no later step reads its first operand
     int result, spare  # slots: the second holds nothing that is needed during this step
     Py_ssize_t inputs, outputs  # the first operand's width, and the result's
     void* loop  # a RunLoop for ACTIVATION, and a BroadcastLoop for BROADCAST and CENTRE

@@ -6,7 +6,6 @@ cdef extern from "simd/simd.h" nogil:
     ctypedef double real  # float or double, as the build says
     # As a return type, makes GCC interleave independent work. It would spill a product's sums.
     ctypedef void interleaved_void
-    ctypedef void unrolled_void  # likewise, makes it unroll the loops that it vectorises
     ctypedef struct vec:
         pass
     ctypedef struct mask:
@@ -62,10 +61,11 @@ cdef extern from "simd/simd.h" nogil:
     vec vscale(vec a, vec n, vec last)
     vec vexponent(vec a)  # floor(log2(a)) of a positive normal number
 
-    # Only where a vector is a whole cache line; elsewhere these are never called.
-    vec vload_halves(const real* p, Py_ssize_t stride)  # the upper half comes from p + stride
-    # Lane i is lane first + i * stride of a and then b, wrapping round.
-    vec vpick(vec a, vec b, int first, int stride)
+    # Only where a vector has several quads; elsewhere these are never called.
+    # Both number the places of a and then b, wrapping round. With two quads, b must be a.
+    vec vpermute(vec a, vec b, vec order)  # each 32-bit word of `order` has the number of a word
+    vec vpick(vec a, vec b, int first, int stride)  # lane i takes lane first + i * stride
+    vec vload_halves(const real* p, Py_ssize_t stride)  # four quads: the upper two from p + stride
 
     mask vless(vec a, vec b)
     mask vequal(vec a, vec b)

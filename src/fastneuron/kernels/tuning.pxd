@@ -22,6 +22,7 @@ cdef enum:
     MAX_TILE_ROWS = 2048
     COLUMN_RUN_BYTES = 1024  # at most: short turns keep every column's prefetches flowing
     SWEEP_RUN_BYTES = 16384  # hardware prefetchers need long runs
+    DIRECT_TILE_BYTES = 128 * 1024  # of a slot that the loops should not need
     MAX_SCRATCH_BYTES = 8 * 1024 * 1024  # of one thread, unless a single row needs more
 
     # In vector FMAs, for each vector that is transposed: of a whole cache line, and of less.

@@ -64,7 +64,7 @@ cdef int fill_step(Step* step, kernels, packed) except -1:
     step.result, step.spare, step.operand_count = packed.result, packed.spare, len(packed.operands)
     for k, (slot, is_input, width, constant) in enumerate(packed.operands):
         step.operands[k] = Operand(slot, is_input, width, address(constant))
-    step.inputs, step.outputs = step.operands[0].width, packed.width
+    step.inputs, step.outputs, step.frees = step.operands[0].width, packed.width, packed.frees
     step.places = <const Py_ssize_t*>address(packed.places)
     if packed.loop:
         step.loop = function_of(kernels, packed.loop)

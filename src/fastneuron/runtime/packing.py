@@ -105,6 +105,7 @@ class PackedStep:
     operands: list[Operand]
     result: int
     spare: int
+    frees: bool
     width: int
     loop: str | None = None  # the name of the kernels' function
     alpha: float = 0.0
@@ -159,7 +160,8 @@ def _pack_step(step: Step, dtype: np.dtype[Any], by_strips: bool) -> PackedStep:
         with np.errstate(over="ignore"):
             constant = padded(each.parameter.astype(dtype)) if each.op == "constant" else None
         operands.append(Operand(slot, each.op == "input", each.width, constant))
-    packed = PackedStep(str(OPS[node.op].kernel), operands, step.result, step.spare, node.width)
+    routine = str(OPS[node.op].kernel)
+    packed = PackedStep(routine, operands, step.result, step.spare, step.frees, node.width)
     if node.op == "dense":
         layouts = _packed_layers.setdefault(node.parameter, {})
         packed.layer = layouts.get(by_strips) or PackedLayer(node.parameter, by_strips)

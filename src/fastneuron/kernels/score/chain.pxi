@@ -9,6 +9,7 @@ cdef enum:
     # A single row needs this many sums under way to hide the latency of an FMA.
     ROW_VECTORS = 8
     SHALLOW = 5  # inputs: up to this many, a block of weights and their bias fit in the registers
+    MAX_KEPT = 16  # the same for a block of one vector
     # A pass over this much depth keeps its part of B in the second-level cache.
     PASS_DEPTH = 1024
     # For a single row, looking for zeros pays in a layer with more inputs and outputs than these.
@@ -100,31 +101,40 @@ cdef inline Py_ssize_t next_count(Py_ssize_t left, Py_ssize_t most) noexcept nog
 
 
 cdef inline void multiply_shallow(int depth, int vectors, const Product* given, Py_ssize_t j,
-                                  Py_ssize_t rows) noexcept nogil:
+                                  Py_ssize_t* rows_done) noexcept nogil:
     # With so few inputs B stays in registers, and a block would cost more to set up than to sum.
     cdef Product p = given[0]
-    cdef vec kept[SHALLOW][BLOCK_VECTORS]
+    cdef vec kept[MAX_KEPT][BLOCK_VECTORS]
     cdef vec start[BLOCK_VECTORS]
-    cdef vec sums[BLOCK_VECTORS]
+    cdef vec sums[4][BLOCK_VECTORS]
     cdef vec value
     cdef const real* b = p.b + <size_t>j // STRIP * p.b_strip_stride + <size_t>j % STRIP
-    cdef Py_ssize_t i
-    cdef int k, v
+    cdef const real* a
+    cdef int k, v, m, rows = 4 // vectors  # so that several sums are under way
+    # Only rows that have room to spill.
+    cdef Py_ssize_t i = 0, stop = p.rows - pieces(-p.columns & (LANES - 1), p.c_stride)
     for v in range(vectors):
         start[v] = vset(0) if p.start_is_scalar else vload(p.start + j + v * LANES)
         for k in range(depth):
             kept[k][v] = vload(b + k * p.b_depth_stride + v // PARTS * p.b_strip_stride
                                + v % PARTS * LANES)
-    for i in range(rows):
-        for v in range(vectors):
-            sums[v] = vset(p.start[i]) if p.start_is_scalar else start[v]
-        for k in range(depth):
-            value = vset(p.a[k * p.a_depth_stride])
+    while i + rows <= stop:
+        for m in range(rows):
             for v in range(vectors):
-                sums[v] = vfma(value, kept[k][v], sums[v])
-        for v in range(vectors):
-            vstore(p.c + j + v * LANES, relu_of(sums[v]) if p.relu else sums[v])
-        p.a, p.c = p.a + p.a_row_stride, p.c + p.c_stride
+                sums[m][v] = vset(p.start[i + m]) if p.start_is_scalar else start[v]
+        a = p.a
+        for k in range(depth):
+            for m in range(rows):
+                value = vset(a[m * p.a_row_stride])
+                for v in range(vectors):
+                    sums[m][v] = vfma(value, kept[k][v], sums[m][v])
+            a = opaque(a + p.a_depth_stride) if depth > SHALLOW else a + p.a_depth_stride
+        for m in range(rows):
+            for v in range(vectors):
+                vstore(p.c + j + v * LANES, relu_of(sums[m][v]) if p.relu else sums[m][v])
+            p.c += p.c_stride
+        p.a, i = p.a + rows * p.a_row_stride, i + rows
+    rows_done[0] = i
 
 
 cdef inline void multiply_group(int vectors, const Product* p, Py_ssize_t j,
@@ -132,10 +142,10 @@ cdef inline void multiply_group(int vectors, const Product* p, Py_ssize_t j,
     cdef int tallest = min(BLOCK_ROWS, BLOCK_ROWS * BLOCK_VECTORS // vectors)
     cdef Py_ssize_t i = 0, rows, fmas = tallest * vectors
     cdef Py_ssize_t fetch_stride = min(<Py_ssize_t>(prefetcher.rate * fmas) + 1, LINE)
-    if p.may_spill and p.depth <= SHALLOW and vectors <= BLOCK_VECTORS:
-        # Only rows that have room to spill.
-        i = max(p.rows - pieces(-p.columns & (LANES - 1), p.c_stride), 0)
-        with_constant(p.depth, SHALLOW, multiply_shallow, vectors, p, j, i)
+    # A few weights that spill to the stack still cost less than setting up blocks.
+    cdef int deepest = SHALLOW if vectors > 2 else max(min((REGISTERS - 5) // vectors, MAX_KEPT), 8)
+    if p.may_spill and p.depth <= deepest and vectors <= BLOCK_VECTORS:
+        with_constant(p.depth, deepest, multiply_shallow, vectors, p, j, &i)
     while i < p.rows:
         rows = next_count(p.rows - i, tallest)
         if prefetcher.next >= prefetcher.end and prefetcher.then:

@@ -20,5 +20,7 @@ cdef inline void dense(const Step* step, const Tile* x, const real* centre, cons
         narrow_neuron(step, x, y)
     elif y.by_columns and not x.by_columns:
         narrow_layer(step, x, y)
+    elif is_tiny_layer(step, x, y):
+        tiny_layer(step, x, y)
     else:
         chain(step, x, y, prefetcher)

@@ -132,6 +132,7 @@ cdef inline void dot_group(int outputs, int ways, Kind kind, const Step* step, c
                            Py_ssize_t first_output, Prefetcher* prefetcher) noexcept nogil:
     # One vector of rows.
     cdef vec results[DOT_OUTPUTS * LANES]
+    cdef vec total
     cdef const real* w = <const real*>step.weights + first_output * step.weight_stride
     cdef Py_ssize_t i = 0, rows = min(x.rows - first_row, LANES)
     cdef Py_ssize_t row_bytes = x.stride * size_of(kind)
@@ -163,9 +164,12 @@ cdef inline void dot_group(int outputs, int ways, Kind kind, const Step* step, c
                 results[j * LANES + i] = pin(vset(0))  # pinned, or it becomes a slow memset
         i += 1
     for j in range(outputs):
-        vstore(y.data + (first_output + j) * y.stride + first_row,
-               vadd(fold_rows(results + j * LANES),
-                    vset((<const real*>step.bias)[first_output + j])))
+        total = vset((<const real*>step.bias)[first_output + j])
+        total = vadd(fold_rows(results + j * LANES), total)
+        if first_row + LANES > y.stride:  # the caller's own result has no padding
+            vstore_part(y.data + first_row, total, rows)
+        else:
+            vstore(y.data + (first_output + j) * y.stride + first_row, total)
 
 
 cdef inline bint converts_in_dot(Kind kind) noexcept nogil:
@@ -192,7 +196,9 @@ cdef inline void dot_streams(int ways, Kind kind, const Step* step, const Tile* 
 
 cdef inline void neuron_of(int ways, Kind kind, const Step* step, const Tile* x, const real* centre,
                            const Tile* y) noexcept nogil:
-    cdef Py_ssize_t group, streamed = x.rows // LANES if HALF_LINES else 0
+    # Four streams from beyond the cache are slower than one that is prefetched.
+    cdef bint streams = HALF_LINES or WHOLE_LINES and not x.cold
+    cdef Py_ssize_t group, streamed = x.rows // LANES if streams else 0
     dot_streams(ways, kind, step, x, centre, y.data, streamed * QUAD)
     for group in range(streamed, pieces(x.rows, LANES)):
         dot_group(1, ways, kind, step, x, centre, y, group * LANES, 0, NULL)

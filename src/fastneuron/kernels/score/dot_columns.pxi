@@ -5,15 +5,31 @@ cdef enum:
     SWEEP_COLUMNS = 8
     # Four carried sums, and five levels of the tree that adds up MAX_WAYS * STRIP / 4 groups.
     SPARE_COLUMNS = 9
+    INLINED_INPUTS = 3
 
 
-cdef inline void dot_column_block(int vectors, int groups, const real* x, Py_ssize_t column_stride,
-                                  const real* w, Py_ssize_t width, real bias,
-                                  real* z) noexcept nogil:
+cdef inline bint is_inlined(const Step* step) noexcept nogil:
+    # A ReLU layer of few inputs that only the next neuron reads is quicker to sum than to store.
+    cdef const Step* neuron = step + 1
+    return (step.relu and step.inputs <= INLINED_INPUTS and step.frees and neuron.frees
+            and neuron.routine == DOT and neuron.operands[0].slot == step.result)
+
+
+cdef inline void dot_column_block(int depth, int vectors, int groups, const Step* step,
+                                  const real* x, Py_ssize_t stride, real* z) noexcept nogil:
+    # With a depth, x has that many columns, which go through the inlined layer before this step.
     cdef vec partial[BLOCK_VECTORS][STRIP]
     cdef vec sums[BLOCK_VECTORS][4]
-    cdef Py_ssize_t k, first
-    cdef int v, part
+    cdef vec inputs[INLINED_INPUTS][BLOCK_VECTORS]
+    cdef vec value
+    cdef const real* w = <const real*>step.weights
+    cdef const real* layer = <const real*>(step - 1).weights if depth else NULL
+    cdef const real* bias = <const real*>(step - 1).bias if depth else NULL
+    cdef Py_ssize_t k, first, width = step.inputs
+    cdef int v, i, part
+    for i in range(depth):
+        for v in range(vectors):
+            inputs[i][v] = vload(x + i * stride + v * LANES)
     for first in range(groups):
         for v in range(vectors):
             for part in range(4):
@@ -21,35 +37,45 @@ cdef inline void dot_column_block(int vectors, int groups, const real* x, Py_ssi
         k = first
         while k < width:
             for part in range(4):
-                if k < width:
-                    for v in range(vectors):
-                        sums[v][part] = vfma(vload(x + k * column_stride + v * LANES), vset(w[k]),
-                                             sums[v][part])
+                if k >= width:
+                    break
+                for v in range(vectors):
+                    value = vset(bias[k]) if depth else vload(x + k * stride + v * LANES)
+                    for i in range(depth):
+                        value = vfma(vset(layer[k * depth + i]), inputs[i][v], value)
+                    sums[v][part] = vfma(relu_of(value) if depth else value, vset(w[k]),
+                                         sums[v][part])
                 k += groups
         for v in range(vectors):
             partial[v][first] = halve(sums[v], 4)
     for v in range(vectors):
-        vstore(z + v * LANES, vadd(halve(partial[v], groups), vset(bias)))
+        vstore(z + v * LANES, vadd(halve(partial[v], groups), vset((<const real*>step.bias)[0])))
 
 
-cdef inline void dot_column_rows(int vectors, const Step* step, const Tile* x, const Tile* y,
-                                 Py_ssize_t i) noexcept nogil:
-    cdef const real* w = <const real*>step.weights
-    cdef real bias = (<const real*>step.bias)[0]
+cdef inline void dot_column_rows(int depth, int groups, const Step* step, const Tile* x,
+                                 const Tile* y) noexcept nogil:
+    cdef Py_ssize_t i = 0
+    while i + BLOCK_VECTORS * LANES <= y.stride:
+        dot_column_block(depth, BLOCK_VECTORS, groups, step, x.data + i, x.stride, y.data + i)
+        i += BLOCK_VECTORS * LANES
+    while i < y.stride:
+        dot_column_block(depth, 1, groups, step, x.data + i, x.stride, y.data + i)
+        i += LANES
+
+
+cdef inline void dot_columns_of(int depth, const Step* step, const Tile* x,
+                                const Tile* y) noexcept nogil:
     if ways_of(step) == MAX_WAYS:
-        dot_column_block(vectors, STRIP, x.data + i, x.stride, w, x.width, bias, y.data + i)
+        dot_column_rows(depth, STRIP, step, x, y)
     else:
-        dot_column_block(vectors, STRIP // 4, x.data + i, x.stride, w, x.width, bias, y.data + i)
+        dot_column_rows(depth, STRIP // 4, step, x, y)
 
 
 cdef void dot_columns(const Step* step, const Tile* x, const Tile* y) noexcept nogil:
-    cdef Py_ssize_t i = 0
-    while i + BLOCK_VECTORS * LANES <= y.stride:
-        dot_column_rows(BLOCK_VECTORS, step, x, y, i)
-        i += BLOCK_VECTORS * LANES
-    while i < y.stride:
-        dot_column_rows(1, step, x, y, i)
-        i += LANES
+    if x.width == step.inputs:
+        dot_columns_of(0, step, x, y)
+    else:
+        with_constant(x.width, INLINED_INPUTS, dot_columns_of, step, x, y)
 
 
 cdef struct Sweep:

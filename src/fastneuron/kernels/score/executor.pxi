@@ -102,8 +102,7 @@ cdef inline void run_dense(const Plan* plan, Scratch* scratch, const Step* step,
         x.by_columns or is_narrow_layer(step, x)))
     if out and not y.by_columns:
         y.data, y.stride = out, y.width
-    elif out and y.width == 1 and (y.stride == y.rows or step.routine == CHAIN
-                                   and not x.by_columns):
+    elif out and y.width == 1 and (y.stride == y.rows or not x.by_columns):
         y.data, y.stride = out, y.rows
     if plan.sweeps and x.by_columns and x.cold:
         sweep_neuron(step, x, y, result.buffer + extent(y))
@@ -175,6 +174,12 @@ cdef void run_other(Scratch* scratch, const Step* step, Py_ssize_t rows, bint by
     apply_other(step, operands, y)
 
 
+cdef inline void pass_on(Slot* slots, const Step* step) noexcept nogil:
+    # The next step does this one's work too, so it gets this one's operand.
+    cdef int operand = step.operands[0].slot
+    slots[step.result], slots[operand] = slots[operand], slots[step.result]
+
+
 cdef inline void run_tile(const Plan* plan, Scratch* scratch, Py_ssize_t first, Py_ssize_t rows,
                           bint may_transpose, real* out) noexcept nogil:
     cdef const Schedule* schedule = plan.schedule
@@ -185,7 +190,10 @@ cdef inline void run_tile(const Plan* plan, Scratch* scratch, Py_ssize_t first, 
     cdef bint by_columns
     for i in range(first, schedule.count):
         step, by_columns = schedule.steps + i, plan.turn <= i < plan.turn_back
-        if is_dense(step):
+        if by_columns and i + 1 < plan.turn_back and is_inlined(step):
+            operand_by(True, scratch, step, 0)
+            pass_on(slots, step)
+        elif is_dense(step):
             run_dense(plan, scratch, step, by_columns, may_transpose and not centre, centre,
                       out if i == schedule.last_writer else NULL)
             centre, may_transpose = NULL, True
@@ -194,8 +202,7 @@ cdef inline void run_tile(const Plan* plan, Scratch* scratch, Py_ssize_t first, 
                          plan.streams and i == schedule.count - 1)
         elif step.routine == CENTRE and not slots[step.operands[0].slot].tile.by_columns:
             centre = <const real*>step.operands[1].constant
-            slots[step.result], slots[step.operands[0].slot] = (slots[step.operands[0].slot],
-                                                                slots[step.result])
+            pass_on(slots, step)
         else:
             run_other(scratch, step, rows, by_columns, out if i == schedule.last_writer else NULL)
 

@@ -3,47 +3,47 @@
 
 cdef enum:
     NARROW_OUTPUTS = 8  # at most: their sums and a block of columns fit in the registers
+    SMALL_INPUTS = 8  # a layer of up to this many has a loop for its exact shape
 
 
 cdef inline void narrow_singly(Py_ssize_t width, const real* x, Py_ssize_t row_stride,
                                const real* weights, real bias, real* z,
                                Py_ssize_t rows) noexcept nogil:
-    cdef real kept[STRIP]
     cdef real total
     cdef Py_ssize_t i, k
-    for k in range(width):
-        kept[k] = weights[k]
     for i in range(rows):
         total = bias
         for k in range(width):
-            total = scalar_fma(x[i * row_stride + k], kept[k], total)
+            total = scalar_fma(x[i * row_stride + k], weights[k], total)
         z[i] = total
 
 
-cdef unrolled_void shortest_rows(Py_ssize_t width, const real* x, const real* weights, real bias,
-                                 real* z, Py_ssize_t rows) noexcept nogil:
-    if width == 1:
-        narrow_singly(1, x, 1, weights, bias, z, rows)
+cdef inline void load_all_columns(int width, const real* x, Py_ssize_t row_stride,
+                                  vec* columns) noexcept nogil:
+    # Rows of less than a quad must have no gaps between them, and rows of three need vpick.
+    cdef int block, count = 2 * QUAD if WHOLE_LINES and width == 2 * QUAD else QUAD
+    if row_stride == width and (WHOLE_LINES and width < 2 * QUAD or HALF_LINES and width in (3, 5)):
+        pick_columns(width, x, columns)
+    elif width == 1:
+        columns[0] = vload(x)
+    elif width < QUAD or width == row_stride == 2 * HALF_LINES:
+        columns[0], columns[1] = vload(x), vload(x + LANES)
+        if HALF_LINES:
+            swap_runs(columns, columns + 1, QUAD)
+        swap_runs(columns, columns + 1, 1)
     else:
-        narrow_singly(2, x, 2, weights, bias, z, rows)
+        for block in range(pieces(width, count) - 1, -1, -1):
+            load_columns(count, x + min(block * count, width - count), row_stride,
+                         columns + min(block * count, width - count))
 
 
 cdef inline vec narrow_lanes(int width, const real* x, Py_ssize_t row_stride, const vec* weights,
                              vec total) noexcept nogil:
     cdef vec columns[STRIP]
-    cdef int block, first, i
-    cdef int count = 2 * QUAD if WHOLE_LINES and width == 2 * QUAD else QUAD
-    if WHOLE_LINES and row_stride == width < 2 * QUAD:
-        pick_columns(width, x, columns)
-        for i in range(width):
-            total = vfma(columns[i], weights[i], total)
-        return total
-    for block in range(pieces(width, count)):
-        first = min(block * count, width - count)
-        load_columns(count, x + first, row_stride, columns)
-        for i in range(count):
-            if first + i >= block * count:
-                total = vfma(columns[i], weights[first + i], total)
+    cdef int k
+    load_all_columns(width, x, row_stride, columns)
+    for k in range(width):
+        total = vfma(columns[k], weights[k], total)
     return total
 
 
@@ -87,14 +87,9 @@ cdef inline void narrow_neuron_of(int width, const Step* step, const Tile* x,
             vstore(z + group * LANES, total)
     elif rows < LANES or width < QUAD and row_stride != width:
         narrow_singly(width, data, row_stride, <const real*>step.weights, bias, z, rows)
-    elif width < max(QUAD, 3) and row_stride == width and not WHOLE_LINES:
-        # With a constant width the compiler vectorises these into whole-vector shuffles.
-        if width == 3 or rows < 8 * LANES:
-            narrow_singly(width, data, width, <const real*>step.weights, bias, z, rows)
-        else:
-            narrow_singly(width, data, width, <const real*>step.weights, bias, z, i)
-            shortest_rows(width, data + i * width, <const real*>step.weights, bias, z + i, rows - i)
-    elif WHOLE_LINES and row_stride == width:
+    elif QUADS == 1 and width == 3 == row_stride:  # the compiler has its own shuffles for these
+        narrow_singly(3, data, 3, <const real*>step.weights, bias, z, rows)
+    elif row_stride == width:
         narrow_rows(width, data, width, rows, i, cold, weights, vset(bias), z)
     else:
         narrow_rows(width, data, row_stride, rows, i, cold, weights, vset(bias), z)
@@ -116,6 +111,41 @@ cdef inline void add_columns(int count, int outputs, const real* x, Py_ssize_t r
                 sums[j] = vfma(columns[i], vset(w[i * STRIP + j]), sums[j])
 
 
+cdef inline void small_layer(int inputs, int outputs, const Step* step, const Tile* x,
+                             const Tile* y) noexcept nogil:
+    # x's rows have no gaps. y is by columns, or with two outputs may be by rows without gaps.
+    cdef vec weights[NARROW_OUTPUTS][SMALL_INPUTS]
+    cdef vec bias[NARROW_OUTPUTS]
+    cdef vec columns[STRIP]
+    cdef vec sums[NARROW_OUTPUTS]
+    cdef const real* data = x.data
+    cdef real* z = y.data
+    cdef Py_ssize_t group, i, rows = x.rows, z_stride = y.stride
+    cdef int j, k, cold = x.cold
+    cdef bint relu = step.relu, in_pairs = outputs == 2 and not y.by_columns
+    for j in range(outputs):
+        bias[j] = vset((<const real*>step.bias)[j])
+        for k in range(inputs):
+            weights[j][k] = vset((<const real*>step.strips)[k * STRIP + j])
+    for group in range(pieces(rows, LANES)):
+        i = min(group * LANES, rows - LANES)
+        if cold:
+            prefetch_span(<char*>(data + i * inputs) + cold, inputs * sizeof(vec))
+        load_all_columns(inputs, data + i * inputs, inputs, columns)
+        for j in range(outputs):
+            sums[j] = bias[j]
+            for k in range(inputs):
+                sums[j] = vfma(columns[k], weights[j][k], sums[j])
+            sums[j] = relu_of(sums[j]) if relu else sums[j]
+            if not in_pairs:
+                vstore(z + j * z_stride + i, sums[j])
+        if in_pairs:  # each round of swaps is one step of interleaving the two
+            for k in range(QUAD // 2):
+                swap_runs(sums, sums + 1, 1)
+            for j in range(2):
+                vstore_quads(z + 2 * i + j * QUAD, 2 * QUAD, sums[j])
+
+
 cdef inline void narrow_layer_of(int outputs, const Step* step, const Tile* given,
                                  const Tile* y) noexcept nogil:
     cdef vec sums[NARROW_OUTPUTS]
@@ -127,6 +157,9 @@ cdef inline void narrow_layer_of(int outputs, const Step* step, const Tile* give
     cdef Py_ssize_t group, i, k, z_stride = y.stride, last = x.width - QUAD
     cdef int j, count = QUAD << WHOLE_LINES
     cdef bint relu = step.relu
+    if x.stride == x.width <= SMALL_INPUTS:
+        with_constant(x.width, SMALL_INPUTS, small_layer, outputs, step, given, y)
+        return
     for group in range(pieces(x.rows, LANES)):
         i = min(group * LANES, x.rows - LANES)
         row, k = x.data + i * x.stride, 0
@@ -147,11 +180,10 @@ cdef inline void narrow_layer_of(int outputs, const Step* step, const Tile* give
 
 
 cdef inline bint is_narrow_layer(const Step* step, const Tile* x) noexcept nogil:
-    return step.outputs <= NARROW_OUTPUTS and step.inputs >= (2 * QUAD if WHOLE_LINES
-                                                              else 6) and x.rows >= LANES
+    return step.outputs <= NARROW_OUTPUTS and x.rows >= LANES and (
+        step.inputs >= (2 * QUAD if WHOLE_LINES else 6) or QUADS > 1 and x.stride == x.width)
 
 
 cdef void narrow_layer(const Step* step, const Tile* x, const Tile* y) noexcept nogil:
-    # From rows into columns.
     clear_padding(y)
     with_constant(step.outputs, NARROW_OUTPUTS, narrow_layer_of, step, x, y)

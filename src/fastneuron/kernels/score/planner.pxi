@@ -52,6 +52,7 @@ cdef void choose_layouts(Plan* plan, Py_ssize_t first, bint from_columns,
     cdef double turning = TURNING_COST if WHOLE_LINES else SHORT_TURNING_COST
     cdef double cold_turning = COLD_TURNING_COST if WHOLE_LINES else SHORT_COLD_TURNING_COST
     cdef const Step* step
+    cdef bint is_cheap
     for i in range(schedule.count - 1, first - 1, -1):
         step = schedule.steps + i
         gain += row_cost(step, rows) - column_cost(step, rows)
@@ -60,9 +61,9 @@ cdef void choose_layouts(Plan* plan, Py_ssize_t first, bint from_columns,
         if i == first and from_columns:
             total = gain + (vectors * turning * step.inputs if step.routine in (DOT, HEAD) else 0)
         else:
+            is_cheap = step.inputs < 4 or not i and step.routine == CHAIN and step.outputs == 2
             total = gain - vectors * step.inputs * (
-                SHUFFLE_COST if step.inputs < 4
-                else cold_turning if cold and not i else turning)
+                SHUFFLE_COST if is_cheap else cold_turning if cold and not i else turning)
         if total > best_gain:
             plan.turn, plan.turn_back, best_gain = i, back, total
 
@@ -82,6 +83,20 @@ cdef inline Py_ssize_t rows_within(Py_ssize_t size, Py_ssize_t width, int unit) 
 
 cdef inline const Step* first_sum(const Schedule* schedule) noexcept nogil:
     return schedule.steps + (schedule.steps.routine == CENTRE)
+
+
+cdef inline bint is_direct(const Plan* plan) noexcept nogil:
+    # Whether a shallow layer can go straight from the source's rows to the target's.
+    cdef const Schedule* schedule = plan.schedule
+    return (schedule.last_writer == 0 and schedule.steps.routine == CHAIN and not plan.target.labels
+            and schedule.inputs <= SMALL_INPUTS and has_real_rows(plan.source)
+            and plan.source.row_stride == schedule.inputs * sizeof(real))
+
+
+cdef inline bint keeps_rows(const Plan* plan) noexcept nogil:
+    cdef const Schedule* schedule = plan.schedule
+    return (schedule.steps[schedule.count - 1].routine == PRODUCTS
+            or is_direct(plan) and is_tiny(schedule.steps))
 
 
 cdef inline Py_ssize_t best_rows(const Schedule* schedule, Py_ssize_t width, bint from_columns,
@@ -127,14 +142,19 @@ cdef inline void size_slots(Plan* plan, bint from_columns, bint presummed) noexc
     # Any slot can hold any step's result in either layout, whichever loops the executor picks.
     cdef const Schedule* schedule = plan.schedule
     cdef const Source* source = plan.source
-    cdef Py_ssize_t rows, room, inputs = round_up(schedule.inputs, STRIP)
+    cdef Py_ssize_t rows, room, used, inputs = round_up(schedule.inputs, STRIP)
     cdef Py_ssize_t width = schedule.widest
     plan.sweeps = plan.borrow and from_columns and schedule.steps.routine == DOT
     if width > 1:
         width = round_up(width, max(LANES, 4))  # a head writes four outputs at a time
     if plan.input_fits:
         width = max(width, inputs)
-    rows = best_rows(schedule, width, from_columns, presummed, plan.borrow)
+    used = width
+    if plan.input_fits and plan.turn == 0 and plan.turn_back == schedule.count:
+        used = max(schedule.widest, schedule.inputs)  # columns have no padding
+    rows = best_rows(schedule, used, from_columns, presummed, plan.borrow)
+    if is_direct(plan) and plan.turn and (schedule.count == 1 or keeps_rows(plan)):
+        rows = max(rows, rows_within(DIRECT_TILE_BYTES, width, TILE_UNIT))
     if plan.team:  # so that there are enough rows to split
         rows = max(rows, round_up(source.rows, STRIP))
     if plan.sweeps:
@@ -166,7 +186,7 @@ cdef void make_plan(Plan* plan) noexcept nogil:
     if plan.borrow:
         from_columns = source.column_stride != size_of(source.kind)
     plan.turn = plan.turn_back = schedule.count
-    if source.rows > 1 and not plan.team and schedule.steps[schedule.count - 1].routine != PRODUCTS:
+    if source.rows > 1 and not (plan.team or keeps_rows(plan)):
         choose_layouts(plan, presummed, from_columns, plan.borrow and 4 * given > 3 * caches.last)
     if first.routine in (DOT, HEAD) and not from_columns:
         plan.turn = max(plan.turn, place + 1)

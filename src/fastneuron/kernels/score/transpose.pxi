@@ -36,7 +36,7 @@ cdef inline uint32_t lanes_of(int width, int first) noexcept nogil:
 
 
 cdef inline void pick_columns(int width, const real* x, vec* columns) noexcept nogil:
-    # Every column of LANES short rows that have no gaps between them. Needs WHOLE_LINES.
+    # Every column of LANES short rows that have no gaps between them. See vpick.
     cdef vec loaded[STRIP]
     cdef vec part
     cdef int k, j

@@ -40,5 +40,8 @@ OP mask vequal(vec a, vec b) { return V(cmp)(a, b, _CMP_EQ_OQ); }
 OP mask vbits(uint32_t bits) { return V(castsi256)(I(sllv)(_mm256_set1_epi32((int)bits), BY_PRECISION(_mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24), _mm256_setr_epi64x(63, 62, 61, 60)))); }
 OP vec vselect(mask m, vec a, vec b) { return V(blendv)(b, a, m); }
 
+OP vec vpermute(vec a, vec b, vec order) { return (void)b, from_floats(_mm256_permutevar8x32_ps(as_floats(a), as_bits(order))); }
+#define WORD(i) BY_PRECISION(first + i * stride, 2 * (first + i / 2 * stride) + i % 2)
+OP vec vpick(vec a, vec b, int first, int stride) { return vpermute(a, b, V(castsi256)(_mm256_setr_epi32(WORD(0), WORD(1), WORD(2), WORD(3), WORD(4), WORD(5), WORD(6), WORD(7)))); }
 OP vec vevens(vec a, vec b, int span) { return span == QUAD ? V(permute2f128)(a, b, 0x20) : 2 * span == QUAD ? PICK_FLOATS(a, b, 0x44) : PICK_FLOATS(a, b, 0x88); }
 OP vec vodds(vec a, vec b, int span) { return span == QUAD ? V(permute2f128)(a, b, 0x31) : 2 * span == QUAD ? PICK_FLOATS(a, b, 0xEE) : PICK_FLOATS(a, b, 0xDD); }

@@ -43,6 +43,7 @@ OP vec vselect(mask m, vec a, vec b) { return V(mask_blend)(m, b, a); }
 #define FOUR(i, stride) (i) * stride, (i + 1) * stride, (i + 2) * stride, (i + 3) * stride
 OP __m512i places(int stride) { const BY_PRECISION(int32_t, int64_t) each[16] = {FOUR(0, stride), FOUR(4, stride), FOUR(8, stride), FOUR(12, stride)}; return _mm512_loadu_si512(each); }
 OP vec vpick(vec a, vec b, int first, int stride) { return V(permutex2var)(a, BY_PRECISION(_mm512_add_epi32(places(stride), _mm512_set1_epi32(first)), _mm512_add_epi64(places(stride), _mm512_set1_epi64(first))), b); }
+OP vec vpermute(vec a, vec b, vec order) { return from_floats(_mm512_permutex2var_ps(as_floats(a), _mm512_castps_si512(as_floats(order)), as_floats(b))); }
 #define HAS_WHOLE_LINES
 
 OP vec vevens(vec a, vec b, int span) { return span == 2 * QUAD ? PICK_QUADS(a, b, 0x44) : span == QUAD ? PICK_QUADS(a, b, 0x88) : 2 * span == QUAD ? PICK_FLOATS(a, b, 0x44) : PICK_FLOATS(a, b, 0x88); }

@@ -46,9 +46,7 @@ typedef double real;
 
 #if defined(__GNUC__) && !defined(__clang__)
 #define interleaved_void __attribute__((optimize("schedule-insns", "sched-pressure", "fp-contract=off"))) void
-#define unrolled_void __attribute__((optimize("unroll-loops", "fp-contract=off"))) void
 #else
-#define unrolled_void void
 #define interleaved_void void
 #endif
 
@@ -63,6 +61,10 @@ static _Thread_local int flipped;
 
 #ifndef HAS_WHOLE_LINES
 #define vload_halves(p, stride) vload(p)
+#endif
+
+#if LANES == QUAD
+#define vpermute(a, b, order) (a)
 #define vpick(a, b, first, stride) (a)
 #endif
 
