@@ -156,8 +156,10 @@ def frozen(values: Array) -> Array:
 
 def finite(values: Array, dtype: np.dtype[Any], what: str) -> Array:
     """A frozen copy in the dtype, which must hold every value."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        converted = np.asarray(values, dtype)
+    converted = np.asarray(values)
+    if converted.dtype != dtype:
+        with np.errstate(over="ignore", invalid="ignore"):
+            converted = converted.astype(dtype)
     if not np.isfinite(converted).all():
         place = tuple(np.argwhere(~np.isfinite(converted))[0].tolist())
         at = f" at {list(place)}" if place else ""

@@ -38,9 +38,11 @@ def scheduled(output: Node) -> Schedule:
         spare = free.pop() if free else next(fresh)
         operands = [slot_of[each] for each in node.operands]
         slot_of[node] = operands[0] if OPS[node.op].kernel in IN_PLACE else spare
-        unread.subtract(node.operands)
-        read = (each for each in node.operands if each.op != "constant")
-        done = {slot_of[each] for each in read if not unread[each]}
+        done = set()
+        for each in node.operands:
+            unread[each] -= 1
+            if not unread[each] and each.op != "constant":
+                done.add(slot_of[each])
         free += sorted((done | {spare}) - {slot_of[node]})
         steps.append(Step(node, operands, slot_of[node], spare, not unread[node.operands[0]]))
     return Schedule(steps, next(fresh))
@@ -48,12 +50,13 @@ def scheduled(output: Node) -> Schedule:
 
 def _with_copies(output: Node) -> list[Node]:
     """An op that works in place gets a copy of the input, or of values that others read too."""
-    output = output if output.operands else output.then("identity")
-    uses = uses_of(ordered(output))
+    nodes = ordered(output if output.operands else output.then("identity"))
+    uses = uses_of(nodes)
 
-    def copying(node: Node, operands: list[Node]) -> Node:
-        is_shared = any(each.op == "input" or uses[each] > 1 for each in node.operands)
-        copies = is_shared and OPS[node.op].kernel in IN_PLACE
-        return node.on([operands[0].then("identity")] if copies else operands)
+    def copies(node: Node) -> bool:
+        is_in_place = OPS[node.op].kernel in IN_PLACE
+        return is_in_place and (node.operands[0].op == "input" or uses[node.operands[0]] > 1)
 
-    return ordered(rebuilt(output, copying))
+    if not any(map(copies, nodes)):
+        return nodes
+    return ordered(rebuilt(output, lambda n, x: n.on([x[0].then("identity")] if copies(n) else x)))

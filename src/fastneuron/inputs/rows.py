@@ -97,6 +97,8 @@ Piece = Array | Columns | Sparse
 
 
 def dense(piece: Piece, dtype: np.dtype[Any]) -> Array:
+    if type(piece) is np.ndarray and piece.dtype == dtype:
+        return piece
     with np.errstate(over="ignore", invalid="ignore"):
         return np.asarray(piece, dtype) if isinstance(piece, np.ndarray) else piece.dense(dtype)
 

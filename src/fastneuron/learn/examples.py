@@ -217,13 +217,13 @@ class Examples:
 
     def typical_row(self) -> Array:
         """A value that each column really has, near its middle."""
-        places = np.arange(3) * (self.count - 1) // 2
+        places = [0, (self.count - 1) // 2, self.count - 1]
         if self.weights is not None:
             fractions = np.cumsum(self.weights) / self.total_weight
-            places = np.searchsorted(fractions, [0.1, 0.5, 0.9])
+            places = np.searchsorted(fractions, [0.1, 0.5, 0.9]).tolist()
         rows, first = [], 0
         for piece in self.pieces:
-            inside = (at - first for at in places.tolist() if 0 <= at - first < len(piece))
+            inside = (at - first for at in places if 0 <= at - first < len(piece))
             rows += [dense(piece[at : at + 1], DOUBLE)[0] for at in inside]
             first += len(piece)
         middle: Array = np.sort(rows, axis=0)[1]

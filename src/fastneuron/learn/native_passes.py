@@ -82,10 +82,9 @@ class NativePasses(Problem):
     def curvature(self, pair: tuple[int, int] | None, thin: int) -> Array:
         size, stride = self.examples.width + 1, self.parameters.padded(self.examples.width + 1)
         totals = self._totals("curvature", size * stride, size * size // 2, thin, pair)
-        upper = np.triu(totals.sum(axis=0).reshape(size, stride)[:, :size]) * thin
-        both: Array = upper + upper.T
-        np.fill_diagonal(both, upper.diagonal())
-        return both
+        upper = totals.sum(axis=0).reshape(size, stride)[:, :size] * thin
+        places = np.arange(size)
+        return np.where(places[:, None] <= places, upper, upper.T)
 
     def descend(self, order: Array, adam: Adam, rate: float) -> tuple[float, float]:
         batch_time = self.parameters.size * (adam.batch_rows / 10 + 1)

@@ -11,6 +11,7 @@ from ..checks import Array
 from ..graph.node import Node, Weights
 from ..graph.ops import OPS
 from ..graph.schedule import Step, scheduled
+from ..inputs.arrays import converted
 
 STRIP_BYTES = 64
 FEWEST_OUTPUTS = 10  # a head of up to this many has groups of two quads, which also fixes its bits
@@ -157,8 +158,7 @@ def _is_centring(step: Step) -> bool:
 def _pack_step(step: Step, dtype: np.dtype[Any], by_strips: bool) -> PackedStep:
     node, operands = step.node, []
     for slot, each in zip(step.operands, node.operands, strict=True):
-        with np.errstate(over="ignore"):
-            constant = padded(each.parameter.astype(dtype)) if each.op == "constant" else None
+        constant = padded(converted(each.parameter, dtype)) if each.op == "constant" else None
         operands.append(Operand(slot, each.op == "input", each.width, constant))
     routine = str(OPS[node.op].kernel)
     packed = PackedStep(routine, operands, step.result, step.spare, step.frees, node.width)

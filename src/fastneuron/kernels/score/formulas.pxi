@@ -100,11 +100,11 @@ cdef inline vec gated(vec z, vec bounded_z, Split decay) noexcept nogil:
 
 
 cdef inline vec step_of(vec z) noexcept nogil:
-    return vselect(vless(vset(0), z), vset(1), vselect(vequal(z, z), vset(0), z))
+    return vselect(vless(vset(0), z), vset(1), vadd(relu_of(z), vset(0)))  # -0 becomes 0
 
 
 cdef inline vec unit_step_of(vec z) noexcept nogil:
-    return vselect(vless(z, vset(0)), vset(0), vselect(vequal(z, z), vset(1), z))
+    return vselect(vless(z, vset(0)), vset(0), vmin(vset(1), vadd(z, vset(1))))
 
 
 cdef inline vec relu_of(vec z) noexcept nogil:

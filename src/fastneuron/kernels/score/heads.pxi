@@ -93,7 +93,7 @@ cdef inline void head_block(int vectors, int rows, int quads, const Head* head, 
             if fetch_stride < 0:
                 ahead = x + ROW_LOOKAHEAD // sizeof(real)
                 if ahead >= row_end:  # on to the next block's rows
-                    ahead += rows * x_stride - head.width
+                    ahead = opaque(ahead + rows * x_stride - head.width)
                 for i in range(rows):
                     prefetch(ahead + i * x_stride)
             elif fetch_stride:
@@ -235,12 +235,12 @@ cdef inline void head_column_block(int outputs, int terms, const Head* head, con
     cdef vec sums[MAX_HEAD_VECTORS][MAX_TERMS]
     cdef vec totals[MAX_HEAD_VECTORS][MAX_TERMS]
     cdef vec value
-    cdef const real* w = head.w
+    cdef const real* w = head.w if BY_STRIPS else head.w + first * terms
     cdef Py_ssize_t left
     cdef Py_ssize_t places[MAX_HEAD_VECTORS]
     cdef int j, term, segment
     for j in range(outputs):
-        places[j] = weight_place(head, (first + j) * terms)
+        places[j] = weight_place(head, (first + j) * terms) if BY_STRIPS else j * terms
     for segment in range(head.segments):
         for j in range(outputs):
             for term in range(terms):

@@ -180,13 +180,14 @@ cdef void make_plan(Plan* plan) noexcept nogil:
     cdef Py_ssize_t result_bytes = schedule.outputs * sizeof(real), place = first - schedule.steps
     cdef bint from_columns = source.form == COLUMNS or (
         source.form == MATRIX and runs_down_columns(source, schedule.inputs))
-    cdef bint presummed = source.form == SPARSE and source.weights_by_input != NULL
+    cdef bint presummed = source.form == SPARSE and source.weights_by_input != NULL, is_neuron
 
     plan.borrow = source.form == MATRIX and can_borrow(source, schedule)
     if plan.borrow:
         from_columns = source.column_stride != size_of(source.kind)
     plan.turn = plan.turn_back = schedule.count
-    if source.rows > 1 and not (plan.team or keeps_rows(plan)):
+    is_neuron = schedule.widest == 1 and schedule.sums_input and not from_columns
+    if source.rows > 1 and not (is_neuron or plan.team or keeps_rows(plan)):
         choose_layouts(plan, presummed, from_columns, plan.borrow and 4 * given > 3 * caches.last)
     if first.routine in (DOT, HEAD) and not from_columns:
         plan.turn = max(plan.turn, place + 1)
