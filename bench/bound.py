@@ -13,7 +13,7 @@ from functools import cache
 import numpy as np
 
 import fastneuron as fn
-from fastneuron.runtime.packing import aligned_zeros
+from fastneuron.runtime.aligned import aligned_zeros
 
 from . import compiling, timing
 from .peers import Way

@@ -51,7 +51,8 @@ include "loops.pxi"
 
 cdef TrainingKernels training = TrainingKernels(training_scratch_bytes, accumulate, descend,
                                                 correct)
-cdef Kernel table = Kernel(itemsize=sizeof(real), lanes=LANES, caches=&caches, score_row=score_row,
-                           plan=make_plan, score=score, training=&training)
+cdef Kernel table = Kernel(itemsize=sizeof(real), lanes=LANES, caches=&caches,
+                           fill_strips=fill_strips, score_row=score_row, plan=make_plan,
+                           score=score, training=&training)
 entry_points = PyCapsule_New(&table, NULL, NULL)
 heads_by_strips = BY_STRIPS != 0

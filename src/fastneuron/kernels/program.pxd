@@ -164,6 +164,7 @@ cdef struct Plan:
 cdef struct Kernel:
     Py_ssize_t itemsize, lanes
     Caches* caches  # which the engine fills in
+    void (*fill_strips)(const Step* step, void* strips) noexcept nogil  # but for their padding
     # One row of reals, with row_slot_size of them for each slot.
     const void* (*score_row)(const Schedule* schedule, const void* x, void* slots) noexcept nogil
     void (*plan)(Plan* plan) noexcept nogil

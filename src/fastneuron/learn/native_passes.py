@@ -9,7 +9,7 @@ import numpy as np
 from ..checks import Array
 from ..inputs.rows import Sparse
 from ..runtime import backend
-from ..runtime.packing import aligned_zeros, padded
+from ..runtime.aligned import aligned_zeros, padded
 from .examples import Part
 from .parameters import MARGIN, Adam, ModelSpec, Problem
 
@@ -84,7 +84,8 @@ class NativePasses(Problem):
         totals = self._totals("curvature", size * stride, size * size // 2, thin, pair)
         upper = totals.sum(axis=0).reshape(size, stride)[:, :size] * thin
         places = np.arange(size)
-        return np.where(places[:, None] <= places, upper, upper.T)
+        both: Array = np.where(places[:, None] <= places, upper, upper.T)
+        return both
 
     def descend(self, order: Array, adam: Adam, rate: float) -> tuple[float, float]:
         batch_time = self.parameters.size * (adam.batch_rows / 10 + 1)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..checks import DOUBLE, Array
-from ..runtime.packing import STRIP_BYTES, aligned_zeros
+from ..runtime.aligned import STRIP_BYTES, aligned_zeros
 from .examples import Examples
 from .moments import Scaler
 

@@ -99,4 +99,4 @@ def build(backend: str, output: Node, dtype: np.dtype[Any], labels: Array | None
 
         return reference.Program(output, dtype, labels)
     module = kernels(backend, dtype)
-    return engine.Program(module, packing.Packed(output, dtype, module.heads_by_strips), labels)
+    return engine.Program(module, packing.Packed(output, dtype, module), labels)

@@ -58,6 +58,14 @@ cdef void* function_of(kernels, str name) except NULL:
     return PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))
 
 
+def fill_strips(kernels, cnp.ndarray weights, cnp.ndarray strips):
+    """From C-ordered weights, as a CHAIN reads them."""
+    cdef Step step
+    step.weights, step.weight_stride = address(weights), weights.shape[1]
+    step.outputs, step.inputs = weights.shape[0], weights.shape[1]
+    kernel_of(kernels).fill_strips(&step, cnp.PyArray_DATA(strips))
+
+
 cdef int fill_step(Step* step, kernels, packed) except -1:
     cdef Py_ssize_t k
     step.routine, step.relu, step.alpha = ROUTINES[packed.routine], packed.relu, packed.alpha

@@ -12,7 +12,7 @@ from .sources cimport Described, address
 
 import numpy as np
 
-from .packing import aligned_zeros
+from .aligned import aligned_zeros
 
 cnp.import_array()
 

@@ -1,7 +1,7 @@
 """Lays out a schedule and its numbers as the kernels read them (see kernels/program.pxd)."""
 
-import math
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -12,24 +12,10 @@ from ..graph.node import Node, Weights
 from ..graph.ops import OPS
 from ..graph.schedule import Step, scheduled
 from ..inputs.arrays import converted
+from . import engine
+from .aligned import STRIP_BYTES, aligned_zeros, padded
 
-STRIP_BYTES = 64
 FEWEST_OUTPUTS = 10  # a head of up to this many has groups of two quads, which also fixes its bits
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
-    size = math.prod(shape) * dtype.itemsize
-    memory = np.zeros(size + STRIP_BYTES, np.uint8)
-    start = -memory.__array_interface__["data"][0] % STRIP_BYTES
-    return memory[start : start + size].view(dtype).reshape(shape)
-
-
-def padded(values: Array) -> Array:
-    """An aligned copy, with zeros after each row up to whole strips."""
-    width, unit = values.shape[-1], STRIP_BYTES // values.itemsize
-    result = aligned_zeros((*values.shape[:-1], width + -width % unit), values.dtype)
-    result[..., :width] = values
-    return result
 
 
 def order_of_sums(outputs: int, inputs: int, strip: int) -> str:
@@ -62,7 +48,7 @@ class PackedLayer:
     quads = 0
     strips: Array | None = None
 
-    def __init__(self, given: Weights, by_strips: bool, order: str | None = None) -> None:
+    def __init__(self, given: Weights, kernels: ModuleType, order: str | None = None) -> None:
         self.outputs, self.inputs = outputs, inputs = given.matrix.shape
         strip = STRIP_BYTES // given.matrix.itemsize
         self.order = order or order_of_sums(outputs, inputs, strip)
@@ -74,14 +60,11 @@ class PackedLayer:
         self.weights = np.require(given.matrix, requirements=["C", "A"])
         if self.order == "head":
             self.quads = 2 if outputs <= FEWEST_OUTPUTS else 1
-            bias = self.bias[:outputs]
+            bias, by_strips = self.bias[:outputs], kernels.heads_by_strips
             self.strips = _by_groups(given.matrix, bias, strip // 4, self.quads, by_strips)
             return
         self.strips = aligned_zeros((len(self.bias) // strip, inputs, strip), self.weights.dtype)
-        whole, rest = divmod(outputs, strip)
-        blocks = self.weights[: whole * strip].reshape(whole, strip, inputs)
-        self.strips[:whole] = blocks.transpose(0, 2, 1)
-        self.strips[whole:, :, :rest] = self.weights[whole * strip :].T
+        engine.fill_strips(kernels, self.weights, self.strips)
 
     def by_input(self) -> Array:
         """Each input's weights side by side, for sparse rows, with a strip to spare at the end."""
@@ -116,15 +99,15 @@ class PackedStep:
 
 
 # A model's scoring methods share their layers' packed weights.
-_packed_layers: WeakKeyDictionary[Weights, dict[bool, PackedLayer]] = WeakKeyDictionary()
+_packed_layers: WeakKeyDictionary[Weights, dict[ModuleType, PackedLayer]] = WeakKeyDictionary()
 
 
 class Packed:
-    """The kernels' Schedule. `by_strips` is their own choice of how a head's weights lie."""
+    """The kernels' Schedule."""
 
-    def __init__(self, output: Node, dtype: np.dtype[Any], by_strips: bool) -> None:
+    def __init__(self, output: Node, dtype: np.dtype[Any], kernels: ModuleType) -> None:
         schedule = scheduled(output)
-        self.steps = steps = _fused(schedule.steps, dtype, by_strips)
+        self.steps = steps = _fused(schedule.steps, dtype, kernels)
         is_centred, first = steps[0].routine == "centre", schedule.steps[0]
         self.slots = schedule.slots
         self.inputs = next(each.width for each in steps[0].operands if each.is_input)
@@ -133,10 +116,10 @@ class Packed:
         self.sums_input = is_centred or (first.node.op == "dense" and first.frees)
 
 
-def _fused(given: list[Step], dtype: np.dtype[Any], by_strips: bool) -> list[PackedStep]:
+def _fused(given: list[Step], dtype: np.dtype[Any], kernels: ModuleType) -> list[PackedStep]:
     steps: list[PackedStep] = []
     for before, step in zip([None, *given], given, strict=False):
-        packed = _pack_step(step, dtype, by_strips)
+        packed = _pack_step(step, dtype, kernels)
         follows = before and before.node is step.node.operands[0]
         last = steps[-1] if follows and step.frees else None
         if last and step.node.op == "relu" and last.routine == "chain" and last.width > 1:
@@ -155,7 +138,7 @@ def _is_centring(step: Step) -> bool:
     return mean.op == "constant" and mean.width == x.width
 
 
-def _pack_step(step: Step, dtype: np.dtype[Any], by_strips: bool) -> PackedStep:
+def _pack_step(step: Step, dtype: np.dtype[Any], kernels: ModuleType) -> PackedStep:
     node, operands = step.node, []
     for slot, each in zip(step.operands, node.operands, strict=True):
         constant = padded(converted(each.parameter, dtype)) if each.op == "constant" else None
@@ -164,11 +147,11 @@ def _pack_step(step: Step, dtype: np.dtype[Any], by_strips: bool) -> PackedStep:
     packed = PackedStep(routine, operands, step.result, step.spare, step.frees, node.width)
     if node.op == "dense":
         layouts = _packed_layers.setdefault(node.parameter, {})
-        packed.layer = layouts.get(by_strips) or PackedLayer(node.parameter, by_strips)
-        layouts[by_strips] = packed.layer
+        packed.layer = layouts.get(kernels) or PackedLayer(node.parameter, kernels)
+        layouts[kernels] = packed.layer
         packed.routine = packed.layer.order
     elif node.op == "products":
-        packed.layer = PackedLayer(node.parameter, by_strips, "products")
+        packed.layer = PackedLayer(node.parameter, kernels, "products")
     elif node.op == "select":
         packed.places = np.require(node.parameter, np.intp, ["C", "A"])
     elif packed.routine in ("activation", "broadcast"):

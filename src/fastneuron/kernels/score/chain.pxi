@@ -184,6 +184,15 @@ cdef void multiply(Product* p, Prefetcher* prefetcher) noexcept nogil:
         p.start, p.start_stride, p.start_is_scalar = p.c, p.c_stride, False
 
 
+cdef void fill_strips(const Step* step, void* strips) noexcept nogil:
+    cdef Prefetcher nothing = Prefetcher(NULL, NULL, 0, NULL)
+    cdef Py_ssize_t j
+    for j in range(pieces(step.outputs, STRIP)):
+        move(True, <real*>step.weights + j * STRIP * step.weight_stride, step.weight_stride,
+             <real*>strips + j * STRIP * step.inputs, STRIP, min(step.outputs - j * STRIP, STRIP),
+             step.inputs, &nothing)
+
+
 cdef inline Product rows_product(const Step* step, const Tile* x, const Tile* y,
                                  Py_ssize_t columns) noexcept nogil:
     return Product(

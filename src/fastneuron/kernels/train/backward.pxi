@@ -116,14 +116,9 @@ cdef inline Product product_with_rows(const Tile* a, bint transposed, const real
 
 
 cdef void pack_weights(const TrainingJob* job, Workspace* space) noexcept nogil:
-    cdef const Step* layer
-    cdef Py_ssize_t i, j
+    cdef Py_ssize_t i
     for i in range(job.depth - 1):
-        layer = job.layers + i
-        for j in range(pieces(layer.outputs, STRIP)):
-            move(True, <real*>layer.weights + j * STRIP * layer.weight_stride, layer.weight_stride,
-                 space.strips[i] + j * STRIP * layer.inputs, STRIP,
-                 min(layer.outputs - j * STRIP, STRIP), layer.inputs, &space.prefetcher)
+        fill_strips(job.layers + i, space.strips[i])
 
 
 cdef Tile forward(const TrainingJob* job, Workspace* space) noexcept nogil:
