@@ -197,10 +197,17 @@ def heads():
 
 
 def tiny():
-    shapes = {"8-16-16-1": "relu", "4-12-12-2": "tanh", "10-8-1": "relu", "2-24-3": "relu"}
+    shapes = {
+        "8-16-16-1": "relu",
+        "4-12-12-2": "tanh",
+        "10-8-1": "relu",
+        "2-24-3": "relu",
+        "2-64-1": "relu",
+    }
     networks = [case(sizes, 100_000, hidden=name) for sizes, name in shapes.items()]
     neurons = [("1-1", 18_411), ("2-1", 3000), ("5-1", 50_000), ("11-1", 5000)]
-    return networks + [case(sizes, rows, last="identity") for sizes, rows in neurons]
+    layers = [("2-3", 20_000), ("6-2", 10_000), ("4-4", 30_000)]
+    return networks + [case(sizes, rows, last="identity") for sizes, rows in neurons + layers]
 
 
 def lone():

@@ -142,11 +142,8 @@ def _traces(model: Model, known: dict[Node, Array], inputs: tuple[Any, ...]) -> 
     """A dense node and an activation that alone follows it are one layer."""
     nodes, scaling = model.graph.nodes, model.scaling
     uses, layers, others = uses_of(nodes), count(1), count(1)
-    after = {
-        y.operands[0]: y
-        for y in nodes
-        if is_activation(y) and y.operands[0].op == "dense" and uses[y.operands[0]] == 1
-    }
+    sums = {node for node in nodes if node.op == "dense" and uses[node] == 1}
+    after = {y.operands[0]: y for y in nodes if is_activation(y) and y.operands[0] in sums}
     stems, names, skipped = dict[Node, str](), dict[Node, tuple[Any, ...]](), set(after.values())
     for node in nodes:
         if node.op == "constant":

@@ -98,24 +98,18 @@ def read_column(column: Any, name: Any) -> list[Chunk]:
             chunks.append(_chunk(array, FORMATS[schema.format]))
 
 
+def _in_runs(column: Any, read: Callable[[Any], Column]) -> list[Chunk]:
+    return [Converted(len(column), lambda start, stop: read(column.slice(start, stop - start)), 4)]
+
+
 def _in_pieces(column: Any, convert: Callable[[Any], Any]) -> list[Chunk]:
     """A column whose library turns each run of it into numbers, with NaN for null."""
-
-    def cut(start: int, stop: int) -> Column:
-        values = convert(column.slice(start, stop - start))
-        return Column(np.asarray(values), stop - start)
-
-    return [Converted(len(column), cut, 4)]
+    return _in_runs(column, lambda run: Column(np.asarray(convert(run)), len(run)))
 
 
 def _joined(column: Any, name: Any, join: Callable[[Any], Any]) -> list[Chunk]:
     """A column of many short chunks, joined a run at a time in its own type."""
-
-    def cut(start: int, stop: int) -> Column:
-        [chunk] = read_column(join(column.slice(start, stop - start)), name)
-        return chunk.cut(0, stop - start)
-
-    return [Converted(len(column), cut, 4)]
+    return _in_runs(column, lambda run: read_column(join(run), name)[0].cut(0, len(run)))
 
 
 def _is_fragmented(column: Any, chunks: int) -> bool:

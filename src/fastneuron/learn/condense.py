@@ -50,9 +50,6 @@ def _directions(objective: Objective) -> tuple[Array, Array]:
         # Exactly collinear columns, such as a one-hot set, are common and need no second Gram.
         doubtful = objective.squared_scores(widened(vectors[:, ~sound]).T[:, None])
         if max(part.max() for part in doubtful) * objective.weight > 1e-26 * values[-1]:
-            return singular_directions(
-                gram,
-                lambda basis: passes.blas.curvature_in(widened(basis), None),
-                objective.curvature.noise[free],
-            )
+            noise, gram_in = objective.curvature.noise[free], passes.blas.curvature_in
+            return singular_directions(gram, lambda basis: gram_in(widened(basis), None), noise)
     return np.sqrt(values[sound]), vectors[:, sound].T

@@ -266,9 +266,8 @@ def _model(outcome: Outcome, task: Task, alpha: float | None, dtype: Any) -> Mod
     spec, inputs, wanted = task.spec, task.examples.inputs, task.targets
     *hidden, last = outcome.layers
     options: dict[str, Any] = {"dtype": dtype}
-    units: list[Unit] = [
-        Layer(layer[:, :-1], layer[:, -1], spec.hidden, alpha=alpha, **options) for layer in hidden
-    ]
+    inner = partial(Layer, activation=spec.hidden, alpha=alpha, dtype=dtype)
+    units: list[Unit] = [inner(layer[:, :-1], layer[:, -1]) for layer in hidden]
     naming = {"features": inputs.features, "classes": wanted.classes, "scaling": outcome.scaling}
     if inputs.elementwise and (hidden or wanted.keeps_axis):
         units.insert(0, Neuron(1.0, **options))  # so that the model takes x as it came

@@ -128,11 +128,8 @@ class Trainer:
         )
         self.decay = task.l2 / (self.weight * mean_weight)
         scaling = self.scaling or Scaling().widened(examples.width)
-        self.passes = Passes(
-            Examples(examples.inputs, examples.pieces, values, weights),
-            Scaler(scaling.mean, scaling.scale),
-            task.spec,
-        )
+        standardised = Examples(examples.inputs, examples.pieces, values, weights)
+        self.passes = Passes(standardised, Scaler(scaling.mean, scaling.scale), task.spec)
         usual = min(max(len(self.rows) // 64, 32), 256)
         self.batch_rows = min(schedule.batch_size or usual, len(self.rows))
         self.epoch_steps = math.ceil(len(self.rows) / self.batch_rows)

@@ -19,16 +19,13 @@ class Point(NamedTuple):
     errors: float  # rows on the wrong side
 
 
+Evaluate = Callable[[Array], Point]
+
+
 class Descent:
     """On a `quadratic` each step has the best length, which makes this conjugate gradients."""
 
-    def __init__(
-        self,
-        evaluate: Callable[[Array], Point],
-        point: Point,
-        solve: Solve,
-        quadratic: bool = False,
-    ) -> None:
+    def __init__(self, evaluate: Evaluate, point: Point, solve: Solve, quadratic: bool = False):
         self.evaluate, self.point, self.solve, self.quadratic = evaluate, point, solve, quadratic
         self.history: deque[tuple[Array, Array, float]] = deque(maxlen=2 if quadratic else MEMORY)
 

@@ -75,12 +75,8 @@ def broadcast(operands: list[Any]) -> tuple[Value, list[Any]]:
         result = replace(x, batch=(1,) * added + x.batch, row=shape[added + len(x.batch) :])
     else:
         result = replace(x, row=shape)
-    aligned = all(
-        (each.batch, each.transposed) == (x.batch, x.transposed)
-        and (len(each.row) == len(x.row) or not x.batch)
-        for each in values
-    )
-    if result.shape != shape or not aligned:
+    layouts = {(v.batch, v.transposed, len(v.row) if v.batch else 0) for v in values}
+    if result.shape != shape or len(layouts) > 1:
         raise Unsupported(f"broadcasting to {shape} mixes values of different rows")
     return result, [_spread(each, result) for each in operands]
 
