@@ -157,7 +157,7 @@ cdef inline void narrow_layer_of(int outputs, const Step* step, const Tile* give
     cdef Py_ssize_t group, i, k, z_stride = y.stride, last = x.width - QUAD
     cdef int j, count = QUAD << WHOLE_LINES
     cdef bint relu = step.relu
-    if x.stride == x.width <= SMALL_INPUTS:
+    if QUADS > 1 and x.stride == x.width <= SMALL_INPUTS:
         with_constant(x.width, SMALL_INPUTS, small_layer, outputs, step, given, y)
         return
     for group in range(pieces(x.rows, LANES)):
